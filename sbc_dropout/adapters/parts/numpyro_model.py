@@ -1,0 +1,145 @@
+"""The summed-out drop-out models, stated in NumPyro."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import numpyro
+import numpyro.distributions as dist
+from jax.nn import log_sigmoid, sigmoid
+from jax.scipy.special import betaln, gammaln, logsumexp
+
+import sbc_dropout.adapters.parts.jax_setup  # noqa: F401
+from sbc_dropout.dropout.kernels.density import LOGIT_LIMIT
+from sbc_dropout.dropout.likelihood import Histogram, log_choose_table
+from sbc_dropout.dropout.models import Model
+
+_BLOCK = 32
+_IMPOSSIBLE = -1e300  # finite, so that gradients are too
+
+type Named = dict[str, Any]
+
+
+class Cells(NamedTuple):
+    """The occupied cells, in blocks. The shapes depend on the layout alone, so nothing compiles
+    again; the work depends on `used` alone, so empty cells cost nothing."""
+
+    used: Any
+    answered: Any  # (block, cell)
+    people: Any  # (block, cell)
+    log_choose: Any  # (block, page, cell)
+
+
+def to_cells(model: Model, histogram: Histogram) -> Cells:
+    blocks, count = model.survey.items // _BLOCK + 1, histogram.answered.size
+    answered, people = np.zeros((2, blocks * _BLOCK), dtype=int)
+    answered[:count], people[:count] = histogram
+    log_choose = np.maximum(log_choose_table(model.survey)[:, answered], _IMPOSSIBLE)
+    return Cells(
+        used=np.int32(-(-count // _BLOCK)),
+        answered=answered.reshape(blocks, _BLOCK).astype(float),
+        people=people.reshape(blocks, _BLOCK).astype(float),
+        log_choose=log_choose.reshape(-1, blocks, _BLOCK).swapaxes(0, 1).copy(),
+    )
+
+
+def summed_out(model: Model, cells: Cells) -> None:
+    """P(y) = Σₚ P(p pages | θ, ω) · Binomial(y | items on p pages, logistic(β₀ + β₁ p))."""
+    values = {
+        name: numpyro.sample(name, getattr(dist, prior.family)(*prior.arguments))
+        for name, prior in model.priors.items()
+    }
+    numpyro.factor("answered", log_likelihood(model, values, cells))
+
+
+def log_likelihood(model: Model, values: Named, cells: Cells) -> Any:
+    items = np.array(model.survey.items_seen, dtype=float)
+    log_weights, logits = _log_page_weights(model, values), _logits(model, values)
+    if model.parts.answering == "beta_binomial":
+        total = (1 - values["rho"]) / values["rho"]
+        a, b = total * sigmoid(logits), total * sigmoid(-logits)
+        by_page = log_weights - betaln(a, b) - gammaln(total + items), a, b
+        log_joint = _beta_binomial
+    else:
+        by_page = log_weights, log_sigmoid(logits), log_sigmoid(-logits)
+        log_joint = _binomial
+    result = _log_mixture(partial(log_joint, items[:, None]), jnp.stack(by_page), cells)
+    if model.starters_only:
+        log_starts = jnp.log(-jnp.expm1(_log_no_answer(model, values, logits, items)))
+        result -= cells.people.sum() * logsumexp(log_weights + log_starts)
+    return result
+
+
+def _log_page_weights(model: Model, values: Named) -> Any:
+    pages = model.survey.pages
+    if model.parts.pages == "geometric":
+        log_reach = np.arange(pages) * jnp.log1p(-values["theta"])
+        log_weights = log_reach + (np.arange(pages) < pages - 1) * jnp.log(values["theta"])
+    else:
+        if model.parts.pages == "weibull":
+            exponent = values["a"] * jnp.log(np.arange(1, pages) / values["b"])
+            log_stay = -jnp.diff(jnp.exp(jnp.clip(exponent, -600, 600)), prepend=0.0)
+            log_quit = jnp.log(-jnp.expm1(jnp.minimum(log_stay, -1e-300)))
+        else:
+            hazards = jnp.array([values[name] for name in model.page_parameters])
+            log_stay, log_quit = jnp.log1p(-hazards), jnp.log(hazards)
+        log_weights = jnp.append(0.0, jnp.cumsum(log_stay)) + jnp.append(log_quit, 0.0)
+    if model.stop_page is None:
+        return log_weights
+    log_weights += jnp.log1p(-values["omega"])
+    at_stop = jnp.logaddexp(log_weights[model.stop_page - 1], jnp.log(values["omega"]))
+    return jnp.where(np.arange(1, pages + 1) == model.stop_page, at_stop, log_weights)
+
+
+def _logits(model: Model, values: Named) -> Any:
+    pages = np.arange(1, model.survey.pages + 1)
+    if model.parts.answering == "constant":
+        return jnp.full(pages.size, jnp.log(values["psi"]) - jnp.log1p(-values["psi"]))
+    logits = values["beta0"] + values["beta1"] * pages
+    if model.starters_only or model.parts.answering == "beta_binomial":
+        return jnp.clip(logits, -LOGIT_LIMIT, LOGIT_LIMIT)
+    return logits
+
+
+def _log_no_answer(model: Model, values: Named, logits: Any, items: Any) -> Any:
+    if model.parts.answering != "beta_binomial":
+        return items * log_sigmoid(-logits)
+    total, item = (1 - values["rho"]) / values["rho"], np.arange(model.survey.items)
+    chances = jnp.minimum(sigmoid(logits)[:, None] * total / (total + item), 1 - 1e-15)
+    return jnp.sum((item < items[:, None]) * jnp.log1p(-chances), axis=1)
+
+
+def _binomial(items: Any, by_page: Any, y: Any) -> Any:
+    log_weights, log_answer, log_skip = by_page[..., None]
+    return log_weights + y * log_answer + (items - y) * log_skip
+
+
+def _beta_binomial(items: Any, by_page: Any, y: Any) -> Any:
+    log_weights, a, b = by_page[..., None]
+    return log_weights + gammaln(a + y) + gammaln(b + jnp.maximum(items - y, 0))
+
+
+def _sum_blocks(log_joint: Callable[..., Any], by_page: Any, cells: Cells) -> tuple[Any, Any]:
+    """Σ people · log Σₚ exp(joint), and its gradient, which reuses the mixture weights."""
+
+    def add_block(block: Any, sums: tuple[Any, Any]) -> tuple[Any, Any]:
+        joint, pull_back = jax.vjp(lambda p: log_joint(p, cells.answered[block]), by_page)
+        joint += cells.log_choose[block]
+        peak = joint.max(axis=0)
+        shares = jnp.exp(joint - peak)
+        total, people = shares.sum(axis=0), cells.people[block]
+        value = jnp.sum(people * (peak + jnp.log(total)))
+        return sums[0] + value, sums[1] + pull_back(shares * (people / total))[0]
+
+    return jax.lax.fori_loop(0, cells.used, add_block, (0.0, jnp.zeros_like(by_page)))
+
+
+@partial(jax.custom_vjp, nondiff_argnums=(0,))
+def _log_mixture(log_joint: Callable[..., Any], by_page: Any, cells: Cells) -> Any:
+    return _sum_blocks(log_joint, by_page, cells)[0]
+
+
+_log_mixture.defvjp(_sum_blocks, lambda _, gradient, scale: (scale * gradient, None))

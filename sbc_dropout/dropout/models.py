@@ -1,0 +1,67 @@
+"""The drop-out models, as plain records of three parts."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Literal, NamedTuple
+
+from sbc_dropout.dropout.priors import PRESETS, Prior, parse_prior
+from sbc_dropout.dropout.survey import Survey
+
+
+class Parts(NamedTuple):
+    pages: Literal["geometric", "weibull", "free"]
+    instructed_stop: bool
+    answering: Literal["constant", "logistic", "beta_binomial"]
+
+
+MODELS = {
+    "model1": Parts("geometric", False, "constant"),
+    "model2": Parts("geometric", True, "constant"),
+    "model3": Parts("geometric", True, "logistic"),
+    "weibull": Parts("weibull", True, "logistic"),
+    # A free chance to quit at the stop page already covers those who stop as instructed.
+    "free_hazard": Parts("free", False, "logistic"),
+    "overdispersed": Parts("geometric", True, "beta_binomial"),
+}
+_ANSWER_PARAMETERS = {
+    "constant": ("psi",),
+    "logistic": ("beta0", "beta1"),
+    "beta_binomial": ("beta0", "beta1", "rho"),
+}
+
+
+@dataclass(frozen=True)
+class Model:
+    name: str
+    survey: Survey
+    prior_texts: Mapping[str, str]
+    starters_only: bool = False  # condition on at least one answer
+
+    @property
+    def parts(self) -> Parts:
+        return MODELS[self.name]
+
+    @property
+    def stop_page(self) -> int | None:
+        return self.survey.stop_page if self.parts.instructed_stop else None
+
+    @cached_property
+    def page_parameters(self) -> tuple[str, ...]:
+        hazards = tuple(f"hazard_{page}" for page in range(1, self.survey.pages))
+        return {"geometric": ("theta",), "weibull": ("a", "b"), "free": hazards}[self.parts.pages]
+
+    @cached_property
+    def parameters(self) -> tuple[str, ...]:
+        """In the order of every parameter vector: pages, instructed stop, answering."""
+        stop = ("omega",) if self.stop_page else ()
+        return self.page_parameters + stop + _ANSWER_PARAMETERS[self.parts.answering]
+
+    @cached_property
+    def priors(self) -> dict[str, Prior]:
+        weibull = f"Uniform(0, {max(14, self.survey.pages)})"
+        texts = {"a": weibull, "b": weibull, **PRESETS["book"], **self.prior_texts}
+        return {name: parse_prior(texts[name.split("_")[0]]) for name in self.parameters}
+
+    def as_weibull(self) -> "Model":
+        return replace(self, name="weibull")

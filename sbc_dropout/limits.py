@@ -1,0 +1,13 @@
+"""The largest inputs that we accept. Each is checked before any work starts."""
+
+RESPONDENTS = 10_000_000
+SIMULATIONS = 1_000_000
+PAGES = 200
+ITEMS = 10_000
+CHAINS = 64
+DRAWS = 100_000
+APPROACHES = 50
+WORKERS = 1024
+NAME_LENGTH = 80
+EXPERIMENT_BYTES = 256_000
+EXPERIMENT_NODES = 50_000
