@@ -25,6 +25,10 @@ class Study(Protocol):
     """Draws parameters, simulates data from them and computes test quantities."""
 
     @property
+    def identity(self) -> Any:
+        """JSON-like values that change whenever the simulations or the quantities would."""
+
+    @property
     def discrete(self) -> frozenset[str]:
         """The parameters whose draws may rightly be constant."""
 
@@ -66,9 +70,17 @@ class Posterior(NamedTuple):
     internal: tuple[str, ...] = ()  # draws beyond the study's parameters that must converge too
 
 
+class OwnRanks(NamedTuple):
+    """What another calibration tool returns in place of a posterior: it simulates for itself."""
+
+    ranks: dict[str, int]
+    max_rank: int
+
+
 class Fitter(NamedTuple):
     """What an adapter's `prepare(study, settings)` returns once everything is compiled."""
 
-    fit: Callable[[Data, int], Posterior]
+    fit: Callable[[Data, int], Any]  # a Posterior, or OwnRanks
+    # Used in place of `fit` where it is given.
     fit_many: Callable[[Sequence[Data], Sequence[int]], Sequence[Posterior]] | None = None
     batch: int = 1  # how many data sets `fit_many` likes at once

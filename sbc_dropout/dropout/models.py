@@ -65,3 +65,21 @@ class Model:
 
     def as_weibull(self) -> "Model":
         return replace(self, name="weibull")
+
+    @property
+    def watched_pages(self) -> tuple[int, ...]:
+        """The pages whose ψ is a test quantity."""
+        if self.parts.answering == "constant":
+            return ()
+        return tuple(sorted({self.survey.stop_page or self.survey.pages, self.survey.pages}))
+
+    @property
+    def symbols(self) -> dict[str, str]:
+        """How reports write the quantities."""
+        greek = {"theta": "θ", "omega": "ω", "beta0": "β₀", "beta1": "β₁", "psi": "ψ", "rho": "ρ"}
+        pages = range(1, self.survey.pages + 1)
+        return (
+            greek
+            | {f"psi_{page}": f"ψ at page {page}" for page in pages}
+            | {f"hazard_{page}": f"quit after page {page}" for page in pages}
+        )

@@ -54,7 +54,9 @@ def _distinct(summits: list[Summit]) -> Modes:
         if masses[index] < masses.max() - _NEGLIGIBLE or len(kept) == _MOST_MODES:
             break
         offsets = centres[index] - centres[kept]
-        if all(np.sum((d @ inverse) ** 2) > 1 for d, inverse in zip(offsets, inverses, strict=True)):
+        if all(
+            np.sum((d @ inverse) ** 2) > 1 for d, inverse in zip(offsets, inverses, strict=True)
+        ):
             kept.append(index)
             inverses.append(np.linalg.inv(axes[index]))
     return Modes(centres[kept], axes[kept], np.array(inverses), log_volumes[kept], masses[kept])

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -13,46 +13,23 @@ from jax.nn import log_sigmoid, sigmoid
 from jax.scipy.special import betaln, gammaln, logsumexp
 
 import sbc_dropout.adapters.parts.jax_setup  # noqa: F401
+from sbc_dropout.adapters.parts.cells import Cells
 from sbc_dropout.dropout.kernels.density import LOGIT_LIMIT
-from sbc_dropout.dropout.likelihood import Histogram, log_choose_table
 from sbc_dropout.dropout.models import Model
-
-_BLOCK = 32
-_IMPOSSIBLE = -1e300  # finite, so that gradients are too
 
 type Named = dict[str, Any]
 
 
-class Cells(NamedTuple):
-    """The occupied cells, in blocks. The shapes depend on the layout alone, so nothing compiles
-    again; the work depends on `used` alone, so empty cells cost nothing."""
-
-    used: Any
-    answered: Any  # (block, cell)
-    people: Any  # (block, cell)
-    log_choose: Any  # (block, page, cell)
-
-
-def to_cells(model: Model, histogram: Histogram) -> Cells:
-    blocks, count = model.survey.items // _BLOCK + 1, histogram.answered.size
-    answered, people = np.zeros((2, blocks * _BLOCK), dtype=int)
-    answered[:count], people[:count] = histogram
-    log_choose = np.maximum(log_choose_table(model.survey)[:, answered], _IMPOSSIBLE)
-    return Cells(
-        used=np.int32(-(-count // _BLOCK)),
-        answered=answered.reshape(blocks, _BLOCK).astype(float),
-        people=people.reshape(blocks, _BLOCK).astype(float),
-        log_choose=log_choose.reshape(-1, blocks, _BLOCK).swapaxes(0, 1).copy(),
-    )
-
-
 def summed_out(model: Model, cells: Cells) -> None:
     """P(y) = Σₚ P(p pages | θ, ω) · Binomial(y | items on p pages, logistic(β₀ + β₁ p))."""
-    values = {
+    numpyro.factor("answered", log_likelihood(model, declare_priors(model), cells))
+
+
+def declare_priors(model: Model) -> Named:
+    return {
         name: numpyro.sample(name, getattr(dist, prior.family)(*prior.arguments))
         for name, prior in model.priors.items()
     }
-    numpyro.factor("answered", log_likelihood(model, values, cells))
 
 
 def log_likelihood(model: Model, values: Named, cells: Cells) -> Any:

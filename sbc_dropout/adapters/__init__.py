@@ -1,0 +1,1 @@
+"""One file an approach. Each has `prepare(study, settings)` and is imported only in workers."""

@@ -1,0 +1,116 @@
+"""The command line. Each command imports what it needs, so that `--help` is quick."""
+
+import argparse
+import signal
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from sbc_dropout.errors import InputError
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Exit status: 0 done; 1 an `expect` was not met; 2 bad input; 130 stopped."""
+    options = _parser().parse_args(arguments)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # A cluster's Ctrl-C.
+    try:
+        return options.command(options)
+    except InputError as error:
+        print(f"error: {error}", file=sys.stderr)
+        return 2
+    except KeyboardInterrupt:
+        print(
+            "\nStopped. Finished fits are stored: run the same command again (without --fresh) to "
+            "resume, or `sbc-dropout report DIR` for a partial report.",
+            file=sys.stderr,
+        )
+        return 130
+
+
+def _run(options: argparse.Namespace) -> int:
+    from sbc_dropout.api import run_experiment
+
+    execution = {name: getattr(options, name) for name in ("workers", "scheduler", "fresh")}
+    return _close(run_experiment(options.experiment, options.out, **execution))
+
+
+def _report(options: argparse.Namespace) -> int:
+    from sbc_dropout.api import rebuild_report
+
+    return _close(rebuild_report(options.folder))
+
+
+def _simulate(options: argparse.Namespace) -> int:
+    from sbc_dropout.simulate import write_survey
+
+    settings = _survey_settings(options) | _given(options, "model", "respondents")
+    beside = write_survey(options.out, settings, dict(options.set), options.wide)
+    print(f"Simulated responses: {options.out}\nTheir true parameters: {beside}")
+    return 0
+
+
+def _close(results: Any) -> int:
+    from sbc_dropout.report.closing import show_closing
+
+    show_closing(results)
+    return 1 if results.unmet else 0
+
+
+def _given(options: argparse.Namespace, *names: str) -> dict[str, Any]:
+    return {name: value for name in names if (value := getattr(options, name)) is not None}
+
+
+def _survey_settings(options: argparse.Namespace) -> dict[str, Any]:
+    survey = _given(options, "items_per_page", "stop_page")
+    if options.stop_page == 0:
+        survey["stop_page"] = None
+    return {"survey": survey} | _given(options, "priors", "seed")
+
+
+def _assignment(text: str) -> tuple[str, float]:
+    name, _, value = text.partition("=")
+    try:
+        return name.strip(), float(value)
+    except ValueError:
+        raise argparse.ArgumentTypeError(f"write {text!r} like theta=0.14") from None
+
+
+def _add_survey_options(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--pages", dest="items_per_page", help="items × pages (default: SAPA's 18x4,25x10)")
+    add("--stop-page", type=int, help="the page after which people may stop; 0 for none")
+    add("--priors", help="book (default) or sapa")
+    add("--seed", type=int, help="default: 1")
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="sbc-dropout", description="Simulation-based calibration and model comparison."
+    )
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+
+    def command(name: str, function: Any, text: str) -> argparse.ArgumentParser:
+        added = commands.add_parser(name, help=text, description=text)
+        added.set_defaults(command=function)
+        return added
+
+    add = command("run", _run, "Run an experiment file, or resume it.").add_argument
+    add("experiment", type=Path, help="a YAML file")
+    add("--out", type=Path, metavar="DIR", help="default: reports/NAME")
+    add("--workers", type=int, metavar="N", help="default: one for each core")
+    add("--scheduler", metavar="ADDRESS", help="run on this Dask scheduler's workers")
+    add("--fresh", action="store_true", help="fit anew, though fits are stored")
+
+    simulate = command("simulate", _simulate, "Write a simulated survey, and its truth beside it.")
+    add = simulate.add_argument
+    add("--out", type=Path, default="simulated.csv", metavar="FILE", help=".csv, .tsv or .tab")
+    add("--wide", action="store_true", help="one column an item, in place of one count a person")
+    add("--respondents", type=int, metavar="N", help="default: 23680")
+    add("--model", help="default: model3")
+    add("--set", type=_assignment, action="append", default=[], help="fix one, as in theta=0.14")
+    _add_survey_options(simulate)
+
+    add = command("report", _report, "Rebuild a calibration's report from its store.").add_argument
+    add("folder", type=Path, metavar="DIR")
+    return parser

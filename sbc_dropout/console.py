@@ -1,0 +1,47 @@
+"""What a run shows in a terminal."""
+
+import contextlib
+import time
+from collections.abc import Callable, Iterator, Sequence
+from datetime import timedelta
+from typing import Any
+
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
+from rich.table import Table
+
+_LOG_EVERY = 15  # seconds, where there is no terminal to redraw
+
+
+def _console(stderr: bool = False) -> Console:
+    return Console(stderr=stderr, markup=False, highlight=False, emoji=False)
+
+
+@contextlib.contextmanager
+def progress_bar(shown: bool) -> Iterator[Callable[[Any], None]]:
+    console, logged = _console(stderr=True), time.monotonic()
+    live = console.is_terminal or console.is_jupyter
+    columns = BarColumn(), TimeElapsedColumn(), TextColumn("{task.description}")
+    with Progress(*columns, console=console, transient=True, disable=not (shown and live)) as bar:
+        task = bar.add_task("")
+
+        def show(progress: Any) -> None:
+            nonlocal logged
+            left = progress.seconds_left
+            rest = "setting up" if left is None else f"about {timedelta(seconds=round(left))} left"
+            text = f"{progress.done:,} of {progress.total:,} fits, {rest}"
+            bar.update(task, completed=progress.done, total=progress.total, description=text)
+            if shown and not live and time.monotonic() > logged + _LOG_EVERY:
+                console.print(text)
+                logged = time.monotonic()
+
+        yield show
+
+
+def show_table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
+    table = Table(box=None, pad_edge=False)
+    for name in header:
+        table.add_column(name, overflow="fold")
+    for row in rows:
+        table.add_row(*row)
+    _console().print(table)

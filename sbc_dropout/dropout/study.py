@@ -1,0 +1,74 @@
+"""Simulated drop-out surveys, as a study for the engine.
+
+Planning a run imports this file, so SciPy and Numba are imported only where workers use them.
+"""
+
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+from sbc_dropout.base import Array, Data, Simulation, Values
+from sbc_dropout.dropout.models import Model
+
+
+@dataclass(frozen=True, eq=False)
+class DropoutStudy:
+    """Parameters from the priors; or, given `observed` counts, from their posterior.
+
+    The second is posterior SBC: each data set is the observed people and as many new ones.
+    """
+
+    model: Model
+    respondents: int
+    observed: Array | None = None  # in random order
+    discrete: frozenset[str] = frozenset()
+
+    @property
+    def identity(self) -> Any:
+        model, observed = self.model, None if self.observed is None else self.observed.tobytes()
+        layout = model.survey.items_per_page, model.survey.stop_page
+        return model.name, layout, model.priors, self.respondents, observed
+
+    def simulate(self, index: int, rng: np.random.Generator, size: int | None) -> Simulation:
+        from sbc_dropout.dropout.generator import draw_parameters, draw_respondents
+
+        size = size or self.respondents
+        if self.observed is None:
+            truth = draw_parameters(self.model, rng)
+            answered = draw_respondents(self.model, truth, self.respondents, rng).answered[:size]
+        else:
+            draws = _posterior_given(self, size // 2)
+            chosen = rng.integers(next(iter(draws.values())).size)
+            truth = {name: values.flat[chosen] for name, values in draws.items()}
+            new = draw_respondents(self.model, truth, size - size // 2, rng).answered
+            answered = np.concatenate([self.observed[: size // 2], new])
+        return Simulation(
+            {name: np.asarray(x) for name, x in truth.items()}, {"answered": answered}
+        )
+
+    def derive(self, values: Values, data: Data) -> Values:
+        from scipy.special import expit
+
+        from sbc_dropout.dropout.likelihood import Histogram, log_likelihood
+
+        derived = {
+            f"psi_{page}": expit(values["beta0"] + values["beta1"] * page)
+            for page in self.model.watched_pages
+        }
+        histogram = Histogram.of(data["answered"])
+        return derived | {"log_likelihood": log_likelihood(self.model, values, histogram)}
+
+    def sketch(self, data: Data) -> dict[str, Array]:
+        return {"items answered": data["answered"]}
+
+
+@lru_cache(maxsize=8)
+def _posterior_given(study: DropoutStudy, count: int) -> Values:
+    from sbc_dropout.dropout.likelihood import Histogram
+    from sbc_dropout.dropout.smc import sample_reference
+
+    assert study.observed is not None
+    histogram = Histogram.of(study.observed[:count])
+    return dict(sample_reference(study.model, histogram, np.random.default_rng(0), 4, 5000).draws)

@@ -1,0 +1,1 @@
+"""Seeds, workers and the store. Nothing here knows a subject."""

@@ -1,0 +1,187 @@
+"""Functions that a worker will load: ours by name, users' with their source.
+
+Each kind has an `identity`, which changes whenever the code behind it does.
+"""
+
+import ast
+import hashlib
+import importlib
+import importlib.util
+import inspect
+import json
+import pickle
+import sys
+import sysconfig
+import tempfile
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from functools import cache
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+import cloudpickle
+
+from sbc_dropout.errors import InputError, describe
+
+
+def digest(value: Any) -> str:
+    """Of JSON-like values; anything else counts by its `identity` or else its pickle."""
+
+    def encode(other: Any) -> Any:
+        if hasattr(type(other), "identity"):
+            return other.identity
+        return hashlib.sha256(cloudpickle.dumps(other)).hexdigest()
+
+    return hashlib.sha256(json.dumps(value, sort_keys=True, default=encode).encode()).hexdigest()
+
+
+def versions(names: Iterable[str]) -> dict[str, str]:
+    """Of those distributions that are installed."""
+    return {name: found.version for name in names for found in metadata.distributions(name=name)}
+
+
+@dataclass(frozen=True)
+class Builtin:
+    module: str
+    function: str
+
+    @property
+    def name(self) -> str:
+        return self.module.rpartition(".")[2]
+
+    @property
+    def identity(self) -> Any:
+        return self.module, self.function
+
+    def load(self) -> Any:
+        return getattr(importlib.import_module(self.module), self.function)
+
+
+@dataclass(frozen=True)
+class FileCode:
+    """A user's file and the modules beside it that it imports. They travel as source."""
+
+    path: Path
+    function: str
+    sources: tuple[tuple[str, bytes], ...]  # by path from the file's folder
+    imports: tuple[str, ...]
+
+    @property
+    def name(self) -> str:
+        return f"{self.path.name}:{self.function}"
+
+    @property
+    def identity(self) -> Any:
+        return self.name, self.sources, _versions_behind(self.imports)
+
+    def load(self) -> Any:
+        module = _import_sources(self.path, self.sources)
+        if not hasattr(module, self.function):
+            raise InputError(f"{self.path.name} has nothing named '{self.function}'.")
+        return getattr(module, self.function)
+
+
+@dataclass(frozen=True)
+class LiveCode:
+    """A function or a model from the user's running program."""
+
+    name: str
+    pickled: bytes
+    file: FileCode | None
+
+    @property
+    def identity(self) -> Any:
+        return hashlib.sha256(self.pickled).hexdigest(), self.file
+
+    def load(self) -> Any:
+        return pickle.loads(self.pickled)
+
+
+type Code = Builtin | FileCode | LiveCode
+
+
+def user_code(source: str | Callable[..., Any] | Any, folder: Path) -> FileCode | LiveCode:
+    """From `file.py:function`, relative to `folder`, or from the object itself."""
+    if not isinstance(source, str):
+        return _live_code(source)
+    file, _, function = source.rpartition(":")
+    if not file.endswith(".py") or not function.isidentifier():
+        raise InputError(f"write '{source}' as file.py:function.")
+    return _file_code((folder / Path(file).expanduser()).resolve(), function)
+
+
+def _file_code(path: Path, function: str) -> FileCode:
+    sources: dict[str, bytes] = {}
+    imports, waiting = set[str](), [path]
+    while waiting:
+        file = waiting.pop()
+        name = file.relative_to(path.parent).as_posix()
+        if name in sources:
+            continue
+        try:
+            sources[name] = file.read_bytes()
+            tree = ast.parse(sources[name], file.name)
+        except (OSError, SyntaxError, ValueError) as error:
+            raise InputError(f"can't read {file}. {describe(error)}") from None
+        for module in set(_imported(tree)) - imports - {"sbc_dropout"}:
+            imports.add(module)
+            waiting += path.parent.glob(f"{module}.py")
+            waiting += path.parent.glob(f"{module}/**/*.py")
+    return FileCode(path, function, tuple(sorted(sources.items())), tuple(sorted(imports)))
+
+
+def _imported(tree: ast.AST) -> Iterator[str]:
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Import):
+            yield from (alias.name.partition(".")[0] for alias in node.names)
+        elif isinstance(node, ast.ImportFrom) and node.module and not node.level:
+            yield node.module.partition(".")[0]
+
+
+def _live_code(value: Any) -> LiveCode:
+    name, module = getattr(value, "__name__", type(value).__name__), inspect.getmodule(value)
+    path = Path(getattr(module, "__file__", None) or "")
+    own = path.suffix == ".py" and not any(
+        path.is_relative_to(sysconfig.get_path(place)) for place in ("purelib", "stdlib")
+    )
+    if not own or module is None:
+        return LiveCode(name, cloudpickle.dumps(value), None)
+    # By value, so that a worker needs no access to the file.
+    cloudpickle.register_pickle_by_value(module)
+    try:
+        return LiveCode(name, cloudpickle.dumps(value), _file_code(path.resolve(), name))
+    finally:
+        cloudpickle.unregister_pickle_by_value(module)
+
+
+@cache
+def _versions_behind(modules: tuple[str, ...]) -> dict[str, str]:
+    foreign = set(modules) - sys.stdlib_module_names
+    found = versions(foreign)
+    if others := foreign - found.keys():  # Slow, so only for modules not named as their package.
+        owners = metadata.packages_distributions()
+        found |= versions(owner for module in others for owner in owners.get(module, ()))
+    return found
+
+
+@cache
+def _import_sources(path: Path, sources: tuple[tuple[str, bytes], ...]) -> Any:
+    folder = path.parent
+    if not all((folder / n).is_file() and (folder / n).read_bytes() == s for n, s in sources):
+        # Another machine, or the file was edited after the run began.
+        folder = Path(tempfile.mkdtemp(prefix="sbc-dropout-"))
+        for name, source in sources:
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            (folder / name).write_bytes(source)
+    # Two plug-ins may each have a `helpers.py` of their own.
+    local = {name.partition("/")[0].removesuffix(".py") for name, _ in sources if name != path.name}
+    for loaded in [name for name in sys.modules if name.partition(".")[0] in local]:
+        del sys.modules[loaded]
+    sys.path.insert(0, str(folder))
+    spec = importlib.util.spec_from_file_location(f"plugin_{digest(sources)}", folder / path.name)
+    assert spec is not None
+    module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
+    # Compiled from the text that was digested: a .pyc can outlive a quick edit.
+    exec(compile(dict(sources)[path.name], folder / path.name, "exec"), module.__dict__)
+    return module

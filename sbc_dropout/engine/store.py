@@ -1,0 +1,191 @@
+"""Every fit of every run in one SQLite file. docs/long-runs.md describes the format."""
+
+import contextlib
+import itertools
+import json
+import sqlite3
+import zlib
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from sbc_dropout.engine.fit import Fit
+from sbc_dropout.errors import StoreError
+
+FILE_NAME = "store.sqlite"
+FORMAT = 1
+_APPLICATION = 0x53424344  # "SBCD"
+_SCHEMA = f"""
+BEGIN;
+PRAGMA application_id = {_APPLICATION};
+PRAGMA user_version = {FORMAT};
+CREATE TABLE runs (manifest TEXT NOT NULL, checksum INTEGER NOT NULL);
+CREATE TABLE setups (key TEXT PRIMARY KEY, seconds REAL NOT NULL, checksum INTEGER NOT NULL);
+CREATE TABLE fits (
+    key TEXT NOT NULL, simulation INTEGER NOT NULL, status TEXT NOT NULL, seconds REAL NOT NULL,
+    details TEXT NOT NULL, scores BLOB NOT NULL, draws BLOB NOT NULL, checksum INTEGER NOT NULL,
+    PRIMARY KEY (key, simulation)
+);
+COMMIT;
+"""
+_TABLES = ("runs", "setups", "fits")
+
+
+class _DamageError(Exception):
+    pass
+
+
+class Store:
+    def __init__(self, connection: sqlite3.Connection) -> None:
+        self._connection = connection
+
+    def begin_run(
+        self, manifest: Mapping[str, Any], setups: Mapping[str, float], forget: bool
+    ) -> None:
+        with self._connection:
+            _insert(self._connection, "runs", json.dumps(manifest))
+            for key, seconds in setups.items():
+                _insert(self._connection, "setups", key, float(seconds))
+                if forget:
+                    self._connection.execute("DELETE FROM fits WHERE key = ?", (key,))
+
+    def add(self, key: str, fits: Iterable[Fit]) -> None:
+        with self._connection:
+            for fit in fits:
+                head = key, fit.simulation, fit.status, float(fit.seconds), json.dumps(fit.details)
+                arrays = (array.astype("<f8").tobytes() for array in (fit.scores, fit.draws))
+                _insert(self._connection, "fits", *head, *arrays)
+
+    def finished(self, key: str, timeout: float | None) -> set[int]:
+        """The simulations that need no new fit. A longer time limit earns a timeout another try."""
+        query = (
+            "SELECT simulation FROM fits WHERE key = ? AND (status != 'timeout' OR seconds >= ?)"
+        )
+        return {row[0] for row in self._connection.execute(query, (key, timeout))}
+
+    def manifest(self) -> dict[str, Any]:
+        """Of the latest run."""
+        row = self._connection.execute("SELECT manifest FROM runs ORDER BY rowid DESC").fetchone()
+        if row is None:
+            raise StoreError("the store holds no run yet. Run the experiment first.")
+        return json.loads(row[0])
+
+    def setup_seconds(self, key: str) -> float:
+        query = "SELECT seconds FROM setups WHERE key = ?"
+        return (self._connection.execute(query, (key,)).fetchone() or (np.nan,))[0]
+
+    def fits(self, key: str, stop: int, start: int = 0, draws: bool = False) -> Iterator[Fit]:
+        query = f"""SELECT simulation, status, seconds, details, scores, {"draws" if draws else "x''"}
+            FROM fits WHERE key = ? AND simulation >= ? AND simulation < ? ORDER BY simulation"""
+        for *head, text, scores, blob in self._connection.execute(query, (key, start, stop)):
+            fit = Fit(head[0], head[1], head[2], json.loads(text))
+            if fit.status == "ok":
+                count, chains = len(fit.details["names"]), fit.details["chains"]
+                sample = np.frombuffer(blob, "<f8")
+                fit = fit._replace(
+                    scores=np.frombuffer(scores, "<f8").reshape(count, -1),
+                    draws=sample.reshape(count, chains, sample.size // (count * chains)),
+                )
+            yield fit
+
+
+@contextlib.contextmanager
+def open_store(folder: Path) -> Iterator[Store]:
+    """The caller holds the folder's lock. Every row is checked before any is used."""
+    path = folder / FILE_NAME
+    try:
+        with contextlib.closing(sqlite3.connect(path)) as connection:
+            _check_format(connection, path)
+            _check_rows(connection)
+            yield Store(connection)
+    except (_DamageError, sqlite3.DatabaseError) as error:
+        code = getattr(error, "sqlite_errorcode", sqlite3.SQLITE_CORRUPT) & 0xFF
+        if code == sqlite3.SQLITE_NOTADB:
+            raise StoreError(
+                f"{path} is damaged, or is not a store. It was left as it is. "
+                "Move it away, or choose another folder with --out."
+            ) from None
+        if code == sqlite3.SQLITE_CORRUPT:
+            raise StoreError(_salvage(path)) from None
+        raise StoreError(
+            f"can't write {path}: {error}. Is the disk full or read-only? "
+            "The fits stored so far are safe; make room and run the same command again."
+        ) from None
+
+
+def _checksum(values: Iterable[Any]) -> int:
+    total = 0
+    for value in values:
+        total = zlib.crc32(value if isinstance(value, bytes) else str(value).encode(), total)
+    return total
+
+
+def _insert(connection: sqlite3.Connection, table: str, *values: Any) -> None:
+    marks = ", ".join("?" * (len(values) + 1))
+    connection.execute(
+        f"INSERT OR REPLACE INTO {table} VALUES ({marks})", (*values, _checksum(values))
+    )
+
+
+def _check_format(connection: sqlite3.Connection, path: Path) -> None:
+    application, version, pages = (
+        connection.execute(f"PRAGMA {name}").fetchone()[0]
+        for name in ("application_id", "user_version", "page_count")
+    )
+    if not pages:
+        connection.executescript(_SCHEMA)
+    elif application != _APPLICATION:
+        raise StoreError(
+            f"{path} was not written by sbc-dropout. Choose another folder with --out."
+        )
+    elif version != FORMAT:
+        raise StoreError(f"{path} has format {version}, which needs a newer sbc-dropout.")
+
+
+def _check_rows(connection: sqlite3.Connection) -> None:
+    if connection.execute("PRAGMA integrity_check(1)").fetchone()[0] != "ok":
+        raise _DamageError
+    for table in _TABLES:
+        for *values, checksum in connection.execute(f"SELECT * FROM {table}"):
+            if _checksum(values) != checksum:
+                raise _DamageError
+
+
+def _intact_rows(connection: sqlite3.Connection, table: str, most: int) -> Iterator[list[Any]]:
+    """Row by row, so that a bad page hides only its own rows."""
+    with contextlib.suppress(sqlite3.DatabaseError):
+        most = connection.execute(f"SELECT max(rowid) FROM {table}").fetchone()[0] or 0
+    for rowid in range(1, min(most, 10**8) + 1):
+        with contextlib.suppress(sqlite3.DatabaseError):
+            query = f"SELECT * FROM {table} WHERE rowid = ?"
+            for *values, checksum in connection.execute(query, (rowid,)):
+                if _checksum(values) == checksum:
+                    yield values
+
+
+def _salvage(path: Path) -> str:
+    """Put the intact rows in a new store, keep the damaged file, and say so."""
+    names = (path.with_name(f"store.damaged-{n}.sqlite") for n in itertools.count(1))
+    kept = next(name for name in names if not name.exists())
+    path.rename(kept)
+    try:
+        with (
+            contextlib.closing(sqlite3.connect(kept)) as old,
+            contextlib.closing(sqlite3.connect(path)) as new,
+        ):
+            old.execute("PRAGMA writable_schema = ON")  # Lets SQLite read a truncated file.
+            new.executescript(_SCHEMA)
+            with new:
+                for table in _TABLES:
+                    for values in _intact_rows(old, table, most=kept.stat().st_size // 100):
+                        _insert(new, table, *values)
+            saved = new.execute("SELECT count(*) FROM fits").fetchone()[0]
+    except sqlite3.Error as error:
+        kept.replace(path)
+        return f"{path} is damaged, and its intact fits could not be copied: {error}."
+    return (
+        f"{path} was damaged. Its {saved:,} intact fits are now in a new store, and the damaged "
+        f"file is kept as {kept.name}. Run the experiment again to fit the rest."
+    )

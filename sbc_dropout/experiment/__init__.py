@@ -1,0 +1,1 @@
+"""Experiment files: reading, checking and planning. Nothing here imports a framework."""

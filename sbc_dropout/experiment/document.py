@@ -1,0 +1,132 @@
+"""An experiment's raw settings, and errors that say where in the file they are."""
+
+import contextlib
+import os
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+from ruamel.yaml import YAML
+from ruamel.yaml.error import MarkedYAMLError, YAMLError
+from ruamel.yaml.nodes import MappingNode, Node, SequenceNode
+
+from sbc_dropout import limits
+from sbc_dropout.errors import InputError
+
+type Place = tuple[str | int, ...]
+type Source = str | os.PathLike[str] | Mapping[str, Any]
+
+
+class PlacedError(ValueError):
+    """A wrong setting, with its keys from the section that raises it."""
+
+    def __init__(self, place: Place, cause: str) -> None:
+        super().__init__(cause)
+        self.place = place
+
+
+@contextlib.contextmanager
+def at(*place: str | int) -> Iterator[None]:
+    """Give errors raised inside this place."""
+    try:
+        yield
+    except ValueError as error:
+        raise PlacedError(place + getattr(error, "place", ()), str(error)) from None
+
+
+@dataclass(frozen=True)
+class Document:
+    settings: dict[str, Any]
+    path: Path | None = None
+    root: Node | None = None
+
+    @property
+    def folder(self) -> Path:
+        return self.path.parent if self.path else Path()
+
+    @property
+    def stem(self) -> str:
+        return self.path.stem if self.path else "experiment"
+
+    @contextlib.contextmanager
+    def explaining(self) -> Iterator[None]:
+        try:
+            yield
+        except ValidationError as error:
+            raise InputError("\n".join(map(self._explain, error.errors()[:10]))) from None
+        except PlacedError as error:
+            raise InputError(self._say(error.place, str(error))) from None
+
+    def _explain(self, problem: Any) -> str:
+        cause = problem.get("ctx", {}).get("error")
+        if isinstance(cause, ValueError):
+            return self._say(problem["loc"] + getattr(cause, "place", ()), str(cause))
+        if problem["type"] == "missing":
+            return self._say(problem["loc"], "this setting is required.")
+        message = problem["msg"].replace("Input should", "it should").partition(" or instance")[0]
+        return self._say(problem["loc"], f"{message}, not {str(problem['input'])[:60]!r}.")
+
+    def _say(self, place: Place, cause: str) -> str:
+        keys = ".".join(map(str, place))
+        where = f"{self.path}, line {_line(self.root, place)}" if self.root else ""
+        return ": ".join(filter(None, (where, keys, cause)))
+
+
+def read_document(source: Source) -> Document:
+    if isinstance(source, Mapping):
+        return Document(dict(source))
+    path = Path(source)
+    try:
+        with path.open("rb") as file:
+            text = file.read(limits.EXPERIMENT_BYTES + 1)
+        if len(text) > limits.EXPERIMENT_BYTES:
+            raise InputError(f"{path} is over the limit of {limits.EXPERIMENT_BYTES:,} bytes.")
+        root = YAML(typ="safe", pure=True).compose(text)
+        if not isinstance(root, MappingNode):
+            raise InputError(f"{path} should hold settings, one `name: value` a line.")
+        _check_size(root, path)
+        return Document(YAML(typ="safe", pure=True).load(text), path, root)
+    except InputError:
+        raise
+    except OSError as error:
+        raise InputError(f"can't read {path}: {error.strerror}.") from None
+    except MarkedYAMLError as error:
+        cause = error.problem.partition(" with value")[0]
+        raise InputError(f"{path}, line {error.problem_mark.line + 1}: {cause}.") from None
+    except RecursionError:
+        raise InputError(f"{path} is nested too deeply.") from None
+    except (YAMLError, ValueError, TypeError) as error:
+        raise InputError(f"{path} is not valid UTF-8 YAML: {str(error)[:200]}") from None
+
+
+def _check_size(root: Node, path: Path) -> None:
+    """Count values as if every alias were written out."""
+    waiting, seen = [root], 1
+    while waiting:
+        node, before = waiting.pop(), len(waiting)
+        if isinstance(node, MappingNode):
+            waiting += [part for pair in node.value for part in pair]
+        elif isinstance(node, SequenceNode):
+            waiting += node.value
+        seen += len(waiting) - before
+        if seen > limits.EXPERIMENT_NODES:
+            raise InputError(
+                f"{path} holds over {limits.EXPERIMENT_NODES:,} values once its aliases are "
+                "expanded, which is the limit."
+            )
+
+
+def _line(node: Any, place: Place) -> int:
+    line = node.start_mark.line
+    for key in place:
+        entries = {}
+        if isinstance(node, MappingNode):
+            entries = {str(name.value): (name, value) for name, value in node.value}
+        elif isinstance(node, SequenceNode):
+            entries = {str(index): (value, value) for index, value in enumerate(node.value)}
+        if str(key) in entries:
+            start, node = entries[str(key)]
+            line = start.start_mark.line
+    return line + 1

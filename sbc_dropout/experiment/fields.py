@@ -1,0 +1,110 @@
+"""The kinds of value that several sections share."""
+
+import re
+from collections.abc import Iterable, Mapping
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+
+from sbc_dropout import limits
+from sbc_dropout.errors import nearest
+from sbc_dropout.experiment.document import PlacedError
+
+VERDICTS = ("faithful", "inconclusive", "biased", "unconverged")
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(frozen=True, coerce_numbers_to_str=True, defer_build=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _know_every_key(cls, given: Any) -> Any:
+        for key in given if isinstance(given, Mapping) else ():
+            if key not in cls.model_fields:
+                raise PlacedError((str(key),), f"unknown key. {nearest(key, cls.model_fields)}")
+        return {} if given is None else given
+
+
+def choose(name: Any, kind: str, valid: Iterable[str]) -> str:
+    if not isinstance(name, str) or name not in valid:
+        raise ValueError(f"unknown {kind} '{name}'. {nearest(name, valid)}")
+    return name
+
+
+def between(low: int, high: int) -> BeforeValidator:
+    def check(value: Any) -> int:
+        if isinstance(value, bool) or not hasattr(value, "real") or value % 1 != 0:
+            raise ValueError(f"it should be a whole number, not {str(value)[:60]!r}.")
+        if value > high:
+            raise ValueError(f"{value:,} is over the limit of {high:,}.")
+        if value < low:
+            raise ValueError(f"it should be at least {low}, not {value}.")
+        return int(value)
+
+    return BeforeValidator(check)
+
+
+def _label(text: str) -> str:
+    if not text.strip() or len(text) > limits.NAME_LENGTH or not text.isprintable():
+        raise ValueError(f"it should be 1 to {limits.NAME_LENGTH} printable characters.")
+    return text
+
+
+def _folder_name(text: str) -> str:
+    if re.search(r"[/\\]|^\w:", text) or not text.strip(". "):
+        raise ValueError(
+            f"{text!r} can't name a folder under reports/. Use --out for another place."
+        )
+    return text
+
+
+def _as_list(value: Any) -> Any:
+    return [] if value is None else value if isinstance(value, list | tuple) else [value]
+
+
+def _as_mapping(value: Any) -> Any:
+    """A list of names stands for those names with default settings."""
+    names = isinstance(value, list | tuple) and all(isinstance(name, str) for name in value)
+    return {name: {} for name in value} if names else value
+
+
+OneOrMany, NamesOrMapping = BeforeValidator(_as_list), BeforeValidator(_as_mapping)
+Label = Annotated[str, AfterValidator(_label)]
+Name = Annotated[Label, AfterValidator(_folder_name)]
+Seed = Annotated[int, between(0, 2**128)]
+Simulations = Annotated[int, between(1, limits.SIMULATIONS)]
+People = Annotated[int, between(1, limits.RESPONDENTS)]
+Verdict = Annotated[str, AfterValidator(lambda name: choose(name, "verdict", VERDICTS))]
+
+
+class Lengths(Section):
+    chains: Annotated[int, between(1, limits.CHAINS)] | None = None
+    warmup: Annotated[int, between(0, limits.DRAWS)] | None = None
+    draws: Annotated[int, between(8, limits.DRAWS)] | None = None
+
+
+class ApproachSection(Lengths):
+    adapter: Any = None  # a name, `file.py:function` or a function
+    simulations: Simulations | None = None
+    subsample: People | None = None
+    timeout: Annotated[float, Field(gt=0, le=1e8)] | None = None
+    expect: Annotated[tuple[Verdict, ...], OneOrMany] = ()
+    options: dict[str, Any] = Field(default_factory=dict)
+
+
+Approaches = Annotated[
+    dict[Label, ApproachSection],
+    Field(min_length=1, max_length=limits.APPROACHES),
+    NamesOrMapping,
+]
+
+
+class CalibrationSection(Section):
+    simulations: Simulations = 100
+    reference: Annotated[int, between(0, limits.SIMULATIONS)] = 40
+    approaches: Approaches
+
+
+class Header(Section):
+    name: Name | None = None
+    seed: Seed = 1

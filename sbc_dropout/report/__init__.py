@@ -1,0 +1,1 @@
+"""Figures, pages and exports. They read results and compute none."""

@@ -1,0 +1,16 @@
+"""The files that runs write, each with the text that marks it as ours."""
+
+from sbc_dropout.engine.folder import SIGNATURE
+
+PAGE, SUMMARY = "index.html", "summary.json"
+RANK_COLUMNS = (
+    *("approach", "simulation", "quantity", "truth", "mean", "sd"),
+    *("rank", "max_rank", "pit", "rhat", "ess_bulk"),
+)
+FIT_COLUMNS = ("approach", "simulation", "status", "seconds", "divergences", "error")
+
+REPORT_FILES = dict.fromkeys((PAGE, SUMMARY), SIGNATURE)
+CALIBRATION_FILES = REPORT_FILES | {
+    "ranks.csv": ",".join(RANK_COLUMNS),
+    "fits.csv": ",".join(FIT_COLUMNS),
+}

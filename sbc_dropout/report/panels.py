@@ -1,0 +1,102 @@
+"""Small charts as images that a page can lay out in a grid."""
+
+import base64
+import io
+import warnings
+from collections.abc import Callable, Iterable
+from typing import Any, NamedTuple
+
+import matplotlib as mpl
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+
+from sbc_dropout.base import Array
+
+# Okabe and Ito's colours, then Paul Tol's: both sets are safe for colour-blind readers.
+COLOURS = (
+    *("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00"),
+    *("#332288", "#56b4e9", "#882255", "#999933", "#333333"),
+)
+BAND, GUIDE, INK = "#e3e6ea", "#7d858f", "#333333"
+_STYLE: Any = {
+    "svg.fonttype": "none",
+    "svg.hashsalt": "sbc",
+    "font.size": 8.5,
+    "text.parse_math": False,  # Users' names stay text.
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.edgecolor": GUIDE,
+    "axes.formatter.limits": (-4, 5),
+    "axes.formatter.useoffset": False,
+    "lines.linewidth": 1.4,
+    "legend.frameon": False,
+}
+
+type Painter = Callable[[Axes], Any]
+
+
+class Panel(NamedTuple):
+    caption: str
+    colour: str
+    image: str = ""
+
+
+class Row(NamedTuple):
+    title: str
+    panels: list[Panel]
+    wide: bool = False
+
+
+class Chart(NamedTuple):
+    title: str
+    reading: str  # how to read it
+    rows: list[Row]
+
+
+def colour(index: int) -> str:
+    return COLOURS[index % len(COLOURS)]
+
+
+def draw_row(
+    title: str, frame: Painter, contents: Iterable[tuple[str, str, Painter]], wide: bool = False
+) -> Row:
+    """A panel for each (caption, colour, painter). They share one set of axes, built once."""
+    with mpl.rc_context(_STYLE), warnings.catch_warnings(), np.errstate(all="ignore"):
+        warnings.filterwarnings("ignore", "Glyph")  # The browser supplies the fonts.
+        figure = Figure(figsize=(6.0, 2.7) if wide else (2.8, 2.0))
+        axes = figure.add_axes((0.11, 0.16, 0.86, 0.78) if wide else (0.24, 0.22, 0.71, 0.7))
+        for axis in (axes.xaxis, axes.yaxis):
+            axis.set_major_locator(MaxNLocator(7 if wide else 4, steps=[1, 2, 2.5, 5, 10]))
+        frame(axes)
+        fixed, panels = set(axes.get_children()), []
+        for caption, tint, paint in contents:
+            paint(axes)
+            panels.append(Panel(caption, tint, _image(figure)))
+            for artist in set(axes.get_children()) - fixed:
+                artist.remove()
+    return Row(title, panels, wide)
+
+
+def _image(figure: Figure) -> str:
+    svg = io.BytesIO()
+    blank = dict.fromkeys(("Date", "Creator", "Format", "Type"))
+    figure.savefig(svg, format="svg", dpi=150, metadata=blank)
+    return "data:image/svg+xml;base64," + base64.b64encode(svg.getvalue()).decode()
+
+
+def span(values: Any, trim: float = 0.0) -> tuple[float, float]:
+    """Axis limits for the finite values, less a share `trim` at each end."""
+    finite = np.asarray(values, dtype=float)
+    finite = finite[np.abs(finite) < 1e150]
+    low, high = np.quantile(finite, (trim, 1 - trim)) if finite.size else (0.0, 1.0)
+    margin = 0.06 * (high - low) or 0.1 * abs(high) or 1.0
+    return low - margin, high + margin
+
+
+def dots(axes: Axes, x: Array, y: Array, tint: str) -> None:
+    """Points beyond the axes are drawn on their edge. As a bitmap, the size is bounded."""
+    x, y = np.clip(x[:2000], *axes.get_xlim()), np.clip(y[:2000], *axes.get_ylim())
+    size, alpha = (2.2, 0.4) if len(x) > 150 else (3.8, 0.75)
+    axes.plot(x, y, "o", ms=size, mew=0, alpha=alpha, color=tint, rasterized=True, clip_on=False)
