@@ -8,6 +8,7 @@ from sbc_dropout.errors import InputError
 # Loaded on first use, so that `--help` and workers import only what they need.
 _HOMES = {
     "run_experiment": "api",
+    "fit_responses": "api",
     "rebuild_report": "api",
     "simulate_survey": "simulate",
 }

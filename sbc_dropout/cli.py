@@ -9,6 +9,14 @@ from typing import Any
 
 from sbc_dropout.errors import InputError
 
+_DATA_OPTIONS = {
+    "count": "in place of --items: a column of items answered",
+    "weight": "a column of how many people each row stands for",
+    "group": "a column of groups to compare",
+    "sheet": "the sheet or R table to read",
+    "encoding": "if not UTF-8, UTF-16 or Windows-1252",
+}
+
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Exit status: 0 done; 1 an `expect` was not met; 2 bad input; 130 stopped."""
@@ -33,6 +41,23 @@ def _run(options: argparse.Namespace) -> int:
 
     execution = {name: getattr(options, name) for name in ("workers", "scheduler", "fresh")}
     return _close(run_experiment(options.experiment, options.out, **execution))
+
+
+def _fit(options: argparse.Namespace) -> int:
+    from sbc_dropout.api import fit_responses
+
+    settings = _survey_settings(options)
+    survey = settings.pop("survey")
+    settings |= {"pages": survey.pop("items_per_page", None), **survey}
+    settings |= _given(options, *_DATA_OPTIONS, "items", "missing", "models", "workers")
+    for name in {"items", "missing", "models"} & settings.keys():
+        settings[name] = [part for text in settings[name] for part in text.split(",") if part]
+    if options.posterior_sbc is not None:
+        settings["posterior_sbc"] = {
+            "simulations": options.posterior_sbc,
+            "approaches": ["numpyro"],
+        }
+    return _close(fit_responses(options.file, options.out, **settings))
 
 
 def _report(options: argparse.Namespace) -> int:
@@ -101,6 +126,20 @@ def _parser() -> argparse.ArgumentParser:
     add("--workers", type=int, metavar="N", help="default: one for each core")
     add("--scheduler", metavar="ADDRESS", help="run on this Dask scheduler's workers")
     add("--fresh", action="store_true", help="fit anew, though fits are stored")
+
+    fit = command("fit", _fit, "Fit the drop-out models to a file of responses.")
+    add = fit.add_argument
+    several: dict[str, Any] = {"nargs": "*", "action": "extend"}
+    add("file", type=Path, help="CSV, TSV, xlsx, Parquet, SPSS or RData")
+    add("--items", **several, metavar="PATTERN", help="the item columns, as in 'q_*'")
+    add("--missing", **several, metavar="CODE", help="further codes for no answer, as in -9")
+    for name, text in _DATA_OPTIONS.items():
+        add(f"--{name}", metavar="NAME", help=text)
+    _add_survey_options(fit)
+    add("--models", **several, metavar="MODEL", help="default: all that the layout allows")
+    add("--posterior-sbc", type=int, metavar="N", help="also calibrate near the data, N times")
+    add("--out", type=Path, metavar="DIR", help="default: reports/ and the file's name")
+    add("--workers", type=int, metavar="N", help="default: one for each core")
 
     simulate = command("simulate", _simulate, "Write a simulated survey, and its truth beside it.")
     add = simulate.add_argument

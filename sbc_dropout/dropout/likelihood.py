@@ -1,6 +1,6 @@
 """The summed-out likelihood, from NumPy arrays and named parameters."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -87,18 +87,6 @@ def log_likelihood(model: Model, values: Mapping[str, Any], histogram: Histogram
     result = density.log_likelihoods(draws, make_target(model, histogram))
     chances = draws[:, [name not in ("a", "b", "beta0", "beta1") for name in model.parameters]]
     return np.where(((chances < 0) | (chances > 1)).any(axis=1), -np.inf, result)
-
-
-def for_each_draw(
-    function: Callable[[Array, Target], Array],
-    model: Model,
-    values: Mapping[str, Any],
-    histogram: Histogram | None = None,
-) -> Array:
-    """A kernel's result for every draw, stacked. Without a histogram, every count is a cell."""
-    every_count = np.arange(model.survey.items + 1)
-    target = make_target(model, histogram or Histogram(every_count, np.ones_like(every_count)))
-    return np.array([function(draw, target) for draw in to_matrix(model, values)])
 
 
 def mean_hazard(a: Array, b: Array, pages: int) -> Array:

@@ -17,19 +17,19 @@ LIBRARIES = (
     "arviz-stats",
 )
 _PACKAGE = Path(__file__).parents[1]
-# Code that only reads results. Everything else could change a fit.
-_READERS = {"report", "analysis", "cli.py", "run.py", "console.py", "results.py", "api.py"} | {
-    "running.py",
-    "simulate.py",
-    "experiment",
-    "__init__.py",
-}
+# The code that could change a fit or its scores.
+_FITTING = ("base.py", "adapters/**/*.py", "dropout/**/*.py", "custom/*.py", "engine/*.py")
+_SCORING = ("calibration/diagnostics.py", "calibration/scores.py")
 
 
 @cache
 def _software() -> str:
-    files = (f for f in _PACKAGE.rglob("*.py") if f.relative_to(_PACKAGE).parts[0] not in _READERS)
+    files = [file for pattern in (*_FITTING, *_SCORING) for file in _PACKAGE.glob(pattern)]
     return digest([digest_files(files), versions(LIBRARIES), platform.python_version_tuple()[:2]])
+
+
+def software_versions() -> dict[str, str]:
+    return {"Python": platform.python_version()} | versions(("sbc-dropout", *LIBRARIES))
 
 
 @dataclass(frozen=True)
@@ -127,9 +127,7 @@ class Plan:
                 for reference in [self.reference_for(approach)]
             },
             "opinions": {opinion.label: _entry(opinion) for opinion in self.opinions},
-            "versions": {"Python": platform.python_version()}
-            | versions(("sbc-dropout", *LIBRARIES))
-            | tools,
+            "versions": software_versions() | tools,
         }
 
 

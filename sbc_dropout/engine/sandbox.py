@@ -15,7 +15,7 @@ from concurrent.futures import BrokenExecutor
 from typing import Any, NamedTuple
 
 import psutil
-from loky import ProcessPoolExecutor
+from loky import ProcessPoolExecutor, process_executor
 
 from sbc_dropout.engine.code import Builtin
 from sbc_dropout.engine.fit import Fit, failure
@@ -27,6 +27,8 @@ _ONE_THREAD = (
     *("VECLIB_MAXIMUM_THREADS", "NUMEXPR_NUM_THREADS", "PJRT_NPROC", "NPROC"),
 )
 WORKER_ENVIRONMENT = dict.fromkeys(_ONE_THREAD, "1") | {"XLA_PYTHON_CLIENT_PREALLOCATE": "false"}
+
+_PREPARE, _RUN_FITS = (Builtin("sbc_dropout.engine.work", f) for f in ("prepare", "run_fits"))
 
 
 class Task(NamedTuple):
@@ -70,7 +72,7 @@ class Sandbox:
     def _prepare(self, task: Task) -> tuple[float, int]:
         if task.key not in self._prepared:
             try:
-                self._prepared[task.key] = self._call("prepare", None, task.key, task.job)
+                self._prepared[task.key] = self.call(_PREPARE, None, task.key, task.job)
             except BrokenExecutor as error:
                 self._kill()
                 raise SetupError(_last_words(error)) from None
@@ -81,7 +83,7 @@ class Sandbox:
         start = time.perf_counter()
         try:
             limit = task.timeout and task.timeout * len(indices)
-            return self._call("run_fits", limit, task.key, indices)
+            return self.call(_RUN_FITS, limit, task.key, indices)
         except TimeoutError:
             fits = [timed_out(index, task.timeout or 0) for index in indices]
         except BrokenExecutor as error:
@@ -89,7 +91,7 @@ class Sandbox:
         self._kill()
         return fits
 
-    def _call(self, function: str, timeout: float | None, *arguments: Any) -> Any:
+    def call(self, function: Builtin, timeout: float | None, *arguments: Any) -> Any:
         with self._lock:
             if self._closed:
                 raise SetupError("the run was stopped.")
@@ -118,14 +120,16 @@ def _last_words(error: BaseException) -> str:
     return f"its process died. {codes}".strip()
 
 
-def _work(function: str, *arguments: Any) -> Any:
+def _work(function: Builtin, *arguments: Any) -> Any:
     # Loaded here, so that the parent never imports the statistics or a framework for a worker.
-    return Builtin("sbc_dropout.engine.work", function).load()(*arguments)
+    return function.load()(*arguments)
 
 
 def _start(parent: int) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle.
     sys.dont_write_bytecode = True
+    # loky takes growth of 300 MB for a leak, and would replace us for loading a second framework.
+    process_executor._MAX_MEMORY_LEAK_SIZE = sys.maxsize
     threading.Thread(target=_die_with, args=(parent,), daemon=True).start()
 
 
@@ -143,12 +147,19 @@ _ended_runs: set[str] = set()
 _registry_lock = threading.Lock()
 
 
-def run_task(task: Task) -> Outcome:
+def _own_sandbox(run: str) -> Sandbox:
     with _registry_lock:
-        if task.run in _ended_runs:
+        if run in _ended_runs:
             raise SetupError("the run was stopped.")
-        sandbox = _sandboxes.setdefault((task.run, threading.get_ident()), Sandbox())
-    return sandbox.run(task)
+        return _sandboxes.setdefault((run, threading.get_ident()), Sandbox())
+
+
+def run_task(task: Task) -> Outcome:
+    return _own_sandbox(task.run).run(task)
+
+
+def run_call(run: str, function: Builtin, *arguments: Any) -> Any:
+    return _own_sandbox(run).call(function, None, *arguments)
 
 
 def close_sandboxes(run: str) -> None:

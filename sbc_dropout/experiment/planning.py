@@ -12,9 +12,10 @@ from sbc_dropout.dropout.models import Model
 from sbc_dropout.dropout.study import DropoutStudy
 from sbc_dropout.engine.code import Builtin, Code, user_code, versions
 from sbc_dropout.engine.plan import Approach, Job, Plan, Subject
+from sbc_dropout.engine.seeds import stream
 from sbc_dropout.experiment.document import PlacedError, at
 from sbc_dropout.experiment.fields import ApproachSection, CalibrationSection, choose
-from sbc_dropout.experiment.surveys import SimukSection, SurveyCalibration
+from sbc_dropout.experiment.surveys import Analysis, SimukSection, SurveyCalibration
 
 _PROGRAM_HELP = {"jags": "apt-get install jags, brew install jags, or conda-forge's jags"}
 
@@ -35,15 +36,13 @@ def plan_dropout(
 ) -> Plan:
     study, survey = DropoutStudy(model, respondents, observed), model.survey
     catalogue = {key: entry for key, entry in DROPOUT.items() if model.name in entry.models}
-    stop = f"an instructed stop after page {survey.stop_page}" if survey.stop_page else "no stop"
     subject = Subject(
         title=f"{model.name} surveys of {respondents:,} people",
         unit="survey",
         size=respondents,
         symbols=model.symbols,
-        settings={
-            "Layout": f"{survey.pages} pages, {survey.items} items, {stop}",
-            "Items per page": ", ".join(map(str, survey.items_per_page)),
+        settings=survey.description
+        | {
             "Priors": ", ".join(f"{name} ~ {prior}" for name, prior in model.priors.items()),
         },
     )
@@ -156,3 +155,12 @@ def _simuk_opinions(section: SimukSection, seed: int, study: DropoutStudy) -> tu
         )
         for name in ("PyMC", "NumPyro")
     )
+
+
+def plan_posterior_sbc(settings: Analysis, counts: Array, name: str, folder: Path) -> Plan:
+    assert settings.posterior_sbc is not None
+    model = Model("model3", settings.survey.layout, settings.priors)
+    observed = stream(settings.seed, "order of people", 0).permutation(counts)
+    with at("posterior_sbc"):
+        context = name, settings.seed, folder, model, 2 * counts.size, observed
+        return plan_dropout(settings.posterior_sbc, *context)

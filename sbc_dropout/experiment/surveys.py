@@ -111,7 +111,7 @@ class DataSection(Section):
     group: str | None = None
     missing: Annotated[tuple[str, ...], OneOrMany] | None = None
     sheet: str | None = None
-    encoding: str = "utf-8-sig"
+    encoding: str | None = None
     source: str = ""  # what the data are and where to get them
 
     @model_validator(mode="after")
@@ -127,3 +127,9 @@ class Analysis(SurveyHeader, Lengths):
     data: DataSection
     models: Annotated[tuple[ModelName, ...], OneOrMany] = ()
     posterior_sbc: CalibrationSection | None = None
+
+    @property
+    def model_names(self) -> list[str]:
+        """Without an instructed stop, model2 would be model1 again."""
+        stop = self.survey.layout.stop_page
+        return list(dict.fromkeys(self.models or (m for m in MODELS if stop or m != "model2")))

@@ -2,14 +2,21 @@
 
 from typing import Any
 
+import pandas as pd
+
+from sbc_dropout.analysis.records import AnalysisResults
 from sbc_dropout.console import show_table
+from sbc_dropout.report import survey_wording
 from sbc_dropout.report.files import PAGE
-from sbc_dropout.report.wording import duration, sentence
+from sbc_dropout.report.wording import duration, number, sentence
 from sbc_dropout.results import Results
 
 
 def show_closing(results: Any) -> None:
-    _show_verdicts(results)
+    if isinstance(results, AnalysisResults):
+        _show_analysis(results)
+    else:
+        _show_verdicts(results)
     print(f"Report: {results.folder / PAGE}")
 
 
@@ -25,3 +32,26 @@ def _show_verdicts(results: Results) -> None:
     for label in results.unmet:
         expected = " or ".join(results.manifest["approaches"][label]["expect"])
         print(f"Expected {label} to be {expected}, but it is {results.verdicts['verdict'][label]}.")
+
+
+def _show_ranking(models: pd.DataFrame, *flags: str) -> None:
+    rows = [
+        (
+            str(name),
+            number(row["elpd_loo"], 4),
+            f"{number(row['elpd_diff'])} ± {number(row['diff_se'])}" if row["elpd_diff"] else "",
+            *("yes" if row[flag] else "no" for flag in flags),
+        )
+        for name, row in models.iterrows()
+    ]
+    show_table(("model", "elpd", "behind", *(flag.replace("_", " ") for flag in flags)), rows)
+
+
+def _show_analysis(results: AnalysisResults) -> None:
+    totals = "{respondents:,} people gave {answers:,} answers; non-starters: {non_starters:,}."
+    print(*results.responses.account, totals.format(**results.responses.totals), sep="\n")
+    _show_ranking(results.models, "fits_data", "converged")
+    print(*survey_wording.cautions(results, results.chosen), f"Under {results.chosen}:", sep="\n")
+    print(*survey_wording.estimates(results.fits[results.chosen]), sep="\n")
+    if results.posterior_sbc:
+        _show_verdicts(results.posterior_sbc)

@@ -41,3 +41,14 @@ def write_csv(path: Path, table: pd.DataFrame) -> None:
     }
     with replacing(path) as draft:
         table.assign(**safe).to_csv(draft, index=False, lineterminator="\r\n")
+
+
+def write_posteriors(folder: Path, trees: Mapping[str, Any], chosen: str) -> None:
+    """posterior.nc for the chosen model, and in posteriors.nc a group for each model."""
+    import xarray as xr
+
+    every = xr.DataTree.from_dict({name.replace("/", "_"): tree for name, tree in trees.items()})
+    for name, tree in (("posterior.nc", trees[chosen]), ("posteriors.nc", every)):
+        tree.attrs |= {"generator": SIGNATURE, "chosen_model": chosen}
+        with replacing(folder / name) as draft:
+            tree.to_netcdf(draft, engine="h5netcdf")

@@ -1,7 +1,7 @@
 """Results in plain words."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import pandas as pd
@@ -35,8 +35,8 @@ def number(value: Any, digits: int = 2) -> str:
     if pd.isna(value):
         return "–"
     if not value or math.isinf(value) or not 1e-4 <= abs(value) < 1e7:
-        return f"{value:.{digits}g}".replace("-", "−")
-    places = max(0, digits - 1 - math.floor(math.log10(abs(value))))
+        return f"{value + 0:.{digits}g}".replace("-", "−")
+    places = max(0, digits - 1 - math.floor(math.log10(abs(float(f"{value:.{digits}g}")))))
     return f"{value:,.{places}f}".replace("-", "−")
 
 
@@ -160,3 +160,20 @@ def twin_finding(results: Results, label: str) -> str:
         else "No fault was found in that model itself."
     )
     return f"The sampler is why it does not converge: {twins[0]}, the same model, does. {model}"
+
+
+def unsettled(model: str, parameters: pd.DataFrame, write: Callable[[str], str]) -> list[str]:
+    """Sentences on the parameters that the data do not identify."""
+    ridges = {frozenset(pair) for pair in parameters["ridge_with"].items() if pair[1]}
+    said = [
+        f"In {model}, {listing([write(name) for name in sorted(pair)])} are not separately "
+        "identified: the data fix only a combination of them."
+        for pair in sorted(ridges, key=sorted)
+    ]
+    weak = parameters.index[~parameters["identified"] & (parameters["ridge_with"] == "")]
+    if len(weak):
+        said.append(
+            f"In {model}, the data do not identify {listing([write(name) for name in weak])}: "
+            "the posterior is over a third as wide as the prior."
+        )
+    return said

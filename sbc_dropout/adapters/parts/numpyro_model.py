@@ -1,5 +1,6 @@
 """The summed-out drop-out models, stated in NumPyro."""
 
+import math
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -10,7 +11,7 @@ import numpy as np
 import numpyro
 import numpyro.distributions as dist
 from jax.nn import log_sigmoid, sigmoid
-from jax.scipy.special import betaln, gammaln, logsumexp
+from jax.scipy.special import logsumexp
 
 import sbc_dropout.adapters.parts.jax_setup  # noqa: F401
 from sbc_dropout.adapters.parts.cells import Cells
@@ -38,7 +39,7 @@ def log_likelihood(model: Model, values: Named, cells: Cells) -> Any:
     if model.parts.answering == "beta_binomial":
         total = (1 - values["rho"]) / values["rho"]
         a, b = total * sigmoid(logits), total * sigmoid(-logits)
-        by_page = log_weights - betaln(a, b) - gammaln(total + items), a, b
+        by_page = log_weights - _log_rising(total, items), a, b
         log_joint = _beta_binomial
     else:
         by_page = log_weights, log_sigmoid(logits), log_sigmoid(-logits)
@@ -96,7 +97,24 @@ def _binomial(items: Any, by_page: Any, y: Any) -> Any:
 
 def _beta_binomial(items: Any, by_page: Any, y: Any) -> Any:
     log_weights, a, b = by_page[..., None]
-    return log_weights + gammaln(a + y) + gammaln(b + jnp.maximum(items - y, 0))
+    return log_weights + _log_rising(a, y) + _log_rising(b, jnp.maximum(items - y, 0))
+
+
+def _log_rising(a: Any, count: Any) -> Any:
+    """log Γ(a + count) − log Γ(a), by Stirling's series at a + 6.
+
+    Two calls of `gammaln` would cancel as ρ nears 0, and are slower.
+    """
+
+    def series(x: Any) -> Any:
+        square = (1 / x) ** 2
+        return (1 / 12 - square * (1 / 360 - square * (1 / 1260 - square / 1680))) / x
+
+    far = a + 6
+    stirling = (far - 0.5) * jnp.log1p(count / far) + count * (jnp.log(far + count) - 1)
+    skipped = math.prod(1 + count * (1 / (a + i)) for i in range(1, 6))
+    first = jnp.log(jnp.where(count > 0, a + count, 1.0)) - (count > 0) * jnp.log(a)
+    return stirling + series(far + count) - series(far) - jnp.log(skipped) - first
 
 
 def _sum_blocks(log_joint: Callable[..., Any], by_page: Any, cells: Cells) -> tuple[Any, Any]:

@@ -44,7 +44,7 @@ type _Run = tuple[Array, Array]  # points (…, draw, parameter), and which of t
 
 def make_fitter(model: Model, potential: Potential, settings: Settings, batch: int = 1) -> Fitter:
     """With a `batch` above 1, the plain runs of that many surveys go to the accelerator as one."""
-    chains, warmup, draws = settings.lengths(chains=2, warmup=20, draws=250)
+    chains, warmup, draws = settings.lengths(chains=2, warmup=20, draws=300)
     example = _pose(model, {"answered": np.array([1])}, 0, chains)
     first_leg = _first_leg(example, 0)
     step = compile_for_cpu(partial(advance, potential), first_leg, example.cells, 1)

@@ -83,6 +83,15 @@ def log_answer_and_skip(values: Array, target: Target) -> Array:
 
 
 @kernel
+def _log_rising(a: float, count: float) -> float:
+    """log Γ(a + count) − log Γ(a). As ρ nears 0, a is so large that the two would cancel."""
+    if a < 500:
+        return math.lgamma(a + count) - math.lgamma(a)
+    stirling = (a - 0.5) * math.log1p(count / a) + count * (math.log(a + count) - 1)
+    return stirling + (1 / (a + count) - 1 / a) / 12
+
+
+@kernel
 def log_joint(values: Array, target: Target, log_weights: Array) -> Array:
     """log P(p, y) by page and cell. Entries beyond `target.reach` are left unset."""
     answered, log_choose, reach = target.answered, target.log_choose, target.reach
@@ -99,10 +108,13 @@ def log_joint(values: Array, target: Target, log_weights: Array) -> Array:
     for page in range(reach.size):
         items = target.items_seen[page]
         a, b = total * math.exp(logs[0, page]), total * math.exp(logs[1, page])
-        weight = log_weights[page] + math.lgamma(total) - math.lgamma(total + items)
-        weight -= math.lgamma(a) + math.lgamma(b)
+        weight, answers = log_weights[page] - _log_rising(total, items), 0.0
         for cell in range(reach[page]):
-            answers = math.lgamma(a + answered[cell]) + math.lgamma(b + (items - answered[cell]))
+            y = answered[cell]
+            if cell and y == answered[cell - 1] + 1:
+                answers += math.log((a + (y - 1)) / (b + (items - y)))
+            else:
+                answers = _log_rising(a, y) + _log_rising(b, items - y)
             joint[page, cell] = weight + log_choose[page, cell] + answers
     return joint
 

@@ -1,0 +1,1 @@
+"""Users' tables, as they really save them."""

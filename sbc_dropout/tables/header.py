@@ -1,0 +1,120 @@
+"""Finding a table in rows of text: its separator, its header and where its records start."""
+
+import contextlib
+import csv
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import islice
+from pathlib import Path
+from typing import NamedTuple
+
+import pandas as pd
+
+from sbc_dropout import limits
+from sbc_dropout.errors import InputError
+from sbc_dropout.tables.rows import Reading, is_text, readings
+
+_HEAD_ROWS = 60
+# What R, pandas, SAS, SQL, Excel and SPSS write for an empty cell. "None" and "N/A" are answers.
+MISSING = ("", "na", "nan", "<na>", ".", "null", "#n/a", "#null!")
+
+
+@dataclass
+class Table:
+    header: list[str]
+    reading: Reading
+    first_row: int  # rows are numbered from 1, as in a spreadsheet
+    row_names: bool  # R's write.table gives its first column no heading
+    qualtrics: bool
+    skipped: Counter[str] = field(default_factory=Counter)
+
+    def records(self, keep_blank: bool = False) -> Iterator[tuple[int, list[str]]]:
+        """Row numbers and cells. With `keep_blank`, a full row of empty cells is a record."""
+        width, number = len(self.header), 0
+        try:
+            for number, row in islice(enumerate(self.reading(), 1), self.first_row - 1, None):
+                cells = row[1:] if self.row_names else row
+                if number > limits.RESPONDENTS + _HEAD_ROWS:
+                    raise InputError(f"it is over the limit of {limits.RESPONDENTS:,} rows.")
+                if not any(map(str.strip, cells)) and not (keep_blank and len(cells) >= width):
+                    self.skipped["empty"] += 1
+                elif len(cells) < width or any(map(str.strip, cells[width:])):
+                    raise InputError(
+                        f"row {number} has {len(cells)} cells, but the header has {width}. Is the "
+                        "file cut short, a quote left open, or a note written below the table?"
+                    )
+                elif all(a.strip() == b for a, b in zip(cells, self.header, strict=False)):
+                    self.skipped["repeated header"] += 1
+                else:
+                    yield number, cells
+        except csv.Error as error:
+            raise InputError(f"row {number + 1} can't be read: {error}.") from None
+
+
+class _Candidate(NamedTuple):
+    wanted: int
+    columns: int
+    row: int
+    head: list[list[str]]
+    reading: Reading
+
+
+@contextlib.contextmanager
+def naming(source: Path | pd.DataFrame) -> Iterator[None]:
+    """Start every input error with the file's name."""
+    try:
+        yield
+    except InputError as error:
+        name = "the table" if isinstance(source, pd.DataFrame) else source
+        raise InputError(f"{name}: {error}") from None
+
+
+def find_table(
+    source: Path | pd.DataFrame,
+    count_wanted: Callable[[Sequence[str]], int],
+    sheet: str | None = None,
+    encoding: str | None = None,
+) -> Table:
+    """The header is the first row that holds the wanted columns, under the best separator."""
+    ways = readings(source, sheet, encoding)
+    candidates = [found for way in ways if (found := _find_header(way, count_wanted))]
+    if not candidates:
+        raise InputError("it is empty.")
+    best = max(candidates, key=lambda found: found[:2])
+    rivals = [found for found in candidates if found.wanted == best.wanted]
+    if best.wanted and len(rivals) > 1 and not is_text(source):
+        raise InputError("several of its sheets or tables have those columns. Name one as `sheet`.")
+    header, below = best.head[best.row], best.head[best.row + 1 :]
+    header = header[: max(i for i, name in enumerate(header) if name) + 1]
+    imports = [i for i, row in enumerate(below[:4]) if any("ImportId" in cell for cell in row)]
+    filled = [row for row in below if any(row)]
+    return Table(
+        header,
+        best.reading,
+        first_row=best.row + 2 + (imports[0] + 1 if imports else 0),
+        # With one column, a second cell is more likely the far side of a decimal comma.
+        row_names=len(header) > 1
+        and bool(filled)
+        and all(len(row) == len(header) + 1 and row[-1] for row in filled)
+        and len({row[0] for row in filled}) == len(filled),
+        qualtrics=bool(imports),
+    )
+
+
+def _find_header(
+    reading: Reading, count_wanted: Callable[[Sequence[str]], int]
+) -> _Candidate | None:
+    try:
+        head = [[cell.strip() for cell in row] for row in islice(reading(), _HEAD_ROWS)]
+    except csv.Error:
+        return None
+    filled = [sum(map(bool, row)) for row in head]
+    if not any(filled):
+        return None
+    # A title may hold a wanted word, but it is much shorter than the header.
+    broad = [index for index, count in enumerate(filled) if 2 * count > max(filled)]
+    wanted = [count_wanted(row) for row in head]
+    enough = [index for index, count in enumerate(wanted) if count and 2 * count > max(wanted)]
+    row = next((index for index in enough if index in broad), (enough or broad)[0])
+    return _Candidate(wanted[row], filled[row], row, head, reading)

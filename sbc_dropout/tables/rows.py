@@ -1,0 +1,130 @@
+"""Any supported file as a stream of rows of text."""
+
+import csv
+import io
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from sbc_dropout import limits
+from sbc_dropout.errors import InputError, describe
+
+type Rows = Iterator[list[str]]
+type Reading = Callable[[], Rows]
+_CELLS_A_CHUNK = 2_000_000
+
+
+def readings(source: Path | pd.DataFrame, sheet: str | None, encoding: str | None) -> list[Reading]:
+    """The ways in which the source might be read: one for each separator, sheet or R object."""
+    if isinstance(source, pd.DataFrame):
+        return [lambda: _frame_rows([source])]
+    try:
+        if source.stat().st_size > limits.DATA_BYTES:
+            raise InputError(f"it is over the limit of {limits.DATA_BYTES:,} bytes.")
+        return _READERS.get(source.suffix.lower(), _text)(source, sheet, encoding)
+    except ImportError as error:
+        extra = {"pyreadstat": "spss", "pyreadr": "rdata"}.get(str(error.name), error.name)
+        raise InputError(f"reading it needs an extra: pip install 'sbc-dropout[{extra}]'") from None
+    except Exception as error:  # Each library has its own errors for a bad file.
+        raise InputError(f"it can't be read. {describe(error)}") from None
+
+
+def is_text(source: Path | pd.DataFrame) -> bool:
+    return isinstance(source, Path) and source.suffix.lower() not in _READERS
+
+
+def _cell(value: Any) -> str:
+    return str(int(value)) if isinstance(value, float) and value.is_integer() else str(value)
+
+
+def _frame_rows(frames: Iterable[pd.DataFrame]) -> Rows:
+    for index, frame in enumerate(frames):
+        if index == 0:
+            yield list(map(_cell, frame.columns))
+        step = max(1, _CELLS_A_CHUNK // max(1, frame.shape[1]))
+        for start in range(0, len(frame), step):
+            columns = [_texts(column) for _, column in frame.iloc[start : start + step].items()]
+            yield from map(list, zip(*columns, strict=True))
+
+
+def _texts(column: pd.Series) -> Any:
+    codes, values = pd.factorize(column)
+    return pd.array([*map(_cell, values), ""], dtype=object).to_numpy()[codes].tolist()
+
+
+def _text(path: Path, _: str | None, encoding: str | None) -> list[Reading]:
+    from charset_normalizer import from_path
+
+    tried = [encoding] if encoding else ["utf_8", "utf_16", "cp1252"]
+    decoded = from_path(path, cp_isolation=tried, threshold=1.0).best()
+    if decoded is None:
+        raise InputError(f"It is not text in {' or '.join(tried)}; name its `encoding`.")
+    content = decoded.output()
+
+    def reading(separator: str) -> Reading:
+        return lambda: csv.reader(
+            io.TextIOWrapper(io.BytesIO(content), "utf-8-sig", newline=""),
+            delimiter=separator,
+            skipinitialspace=True,
+        )
+
+    csv.field_size_limit(max(csv.field_size_limit(), limits.CELL_CHARACTERS))
+    return list(map(reading, ",\t;|"))
+
+
+def _choose(names: list[str], wanted: str | None) -> list[str]:
+    if wanted is not None and wanted not in names:
+        raise InputError(f"It has no sheet or table '{wanted}', only {', '.join(map(str, names))}.")
+    return names if wanted is None else [wanted]
+
+
+def _workbook(path: Path, sheet: str | None, _: str | None) -> list[Reading]:
+    from python_calamine import CalamineWorkbook
+
+    book = CalamineWorkbook.from_path(path)
+
+    def reading(name: str) -> Reading:
+        cells = book.get_sheet_by_name(name)
+        return lambda: ([_cell(x) if x != "" else "" for x in row] for row in cells.iter_rows())
+
+    return list(map(reading, _choose(book.sheet_names, sheet)))
+
+
+def _parquet(path: Path, *_: str | None) -> list[Reading]:
+    from pyarrow.parquet import ParquetFile
+
+    file = ParquetFile(path)
+    return [lambda: _frame_rows(batch.to_pandas() for batch in file.iter_batches(8192))]
+
+
+def _spss(path: Path, *_: str | None) -> list[Reading]:
+    import pyreadstat
+
+    pyreadstat.read_sav(str(path), metadataonly=True)  # A bad file fails here, not part-way.
+
+    def frames() -> Iterator[pd.DataFrame]:
+        for frame, _ in pyreadstat.read_file_in_chunks(pyreadstat.read_sav, str(path), 20_000):
+            yield frame
+
+    return [lambda: _frame_rows(frames())]
+
+
+def _r_data(path: Path, table: str | None, _: str | None) -> list[Reading]:
+    import pyreadr
+
+    frames = pyreadr.read_r(str(path))
+
+    def reading(name: str) -> Reading:
+        return lambda: _frame_rows([frames[name]])
+
+    return list(map(reading, _choose(list(frames), table)))
+
+
+_READERS: dict[str, Callable[..., list[Reading]]] = {
+    **dict.fromkeys((".xlsx", ".xlsm", ".xls", ".ods"), _workbook),
+    **dict.fromkeys((".parquet", ".pq"), _parquet),
+    **dict.fromkeys((".sav", ".zsav"), _spss),
+    **dict.fromkeys((".rdata", ".rda", ".rds"), _r_data),
+}
