@@ -8,7 +8,10 @@ from sbc_dropout.errors import InputError
 # Loaded on first use, so that `--help` and workers import only what they need.
 _HOMES = {
     "run_experiment": "api",
-    "fit_responses": "api",
+    "fit_responses": "shortcuts",
+    "calibrate": "shortcuts",
+    "assert_calibrated": "shortcuts",
+    "compare_models": "shortcuts",
     "rebuild_report": "api",
     "simulate_survey": "simulate",
 }

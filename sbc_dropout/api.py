@@ -4,15 +4,17 @@ import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from sbc_dropout.engine.code import user_code
 from sbc_dropout.engine.folder import claim
 from sbc_dropout.engine.plan import Plan
 from sbc_dropout.engine.store import FILE_NAME, open_store
 from sbc_dropout.errors import StoreError
-from sbc_dropout.experiment.document import Document, Source, read_document
+from sbc_dropout.experiment.document import Document, Source, at, read_document
 from sbc_dropout.experiment.fields import Header
+from sbc_dropout.experiment.models import Comparison, ModelCalibration, load_table, plan_models
 from sbc_dropout.experiment.planning import plan_posterior_sbc, plan_surveys
-from sbc_dropout.experiment.surveys import Analysis, DataSection, SurveyCalibration
-from sbc_dropout.report.files import ANALYSIS_FILES, CALIBRATION_FILES
+from sbc_dropout.experiment.surveys import Analysis, SurveyCalibration
+from sbc_dropout.report.files import ANALYSIS_FILES, CALIBRATION_FILES, COMPARISON_FILES
 from sbc_dropout.running import Execution, calibrate_plan
 
 if TYPE_CHECKING:
@@ -40,28 +42,6 @@ def run_experiment(
     runner = next((run for key, run in _KINDS.items() if key in document.settings), _run_surveys)
     with document.explaining():
         return runner(document, out, execution)
-
-
-def fit_responses(
-    responses: Any,
-    out: Folder | None = None,
-    *,
-    pages: Any = None,
-    workers: int | None = None,
-    progress: bool = True,
-    **settings: Any,
-) -> "AnalysisResults":
-    """Fit the drop-out models to a DataFrame or a file, and write the report.
-
-    `pages` is the items on each page. Other keywords are the keys of an analysis file, those of
-    its `data` and `survey` sections included: `items`, `count`, `stop_page`, `models` and so on.
-    """
-    data = {key: settings.pop(key) for key in DataSection.model_fields if key in settings}
-    survey = {"stop_page": settings.pop("stop_page")} if "stop_page" in settings else {}
-    survey |= {} if pages is None else {"items_per_page": pages}
-    name = Path(responses).stem[:80] if isinstance(responses, str | os.PathLike) else "responses"
-    whole = {"name": name, "survey": survey, "data": data | {"path": responses}} | settings
-    return run_experiment(whole, out, workers=workers, progress=progress)
 
 
 def rebuild_report(folder: Folder) -> "Results":
@@ -115,11 +95,34 @@ def _run_analysis(
         from sbc_dropout.analysis.run import analyse
         from sbc_dropout.report.analysis import write_analysis
 
-        near = plan and _calibrate(plan, folder / "posterior_sbc", execution)
+        near = _calibrate(plan, folder / "posterior_sbc", execution) if plan else None
         results = analyse(settings, responses, name, folder, execution, near)
         write_analysis(results)
     return results
 
 
+def _run_study(document: Document, out: Folder | None, execution: Execution) -> "Results":
+    settings = ModelCalibration.model_validate(document.settings)
+    name, folder = _destination(settings, document, out)
+    return _calibrate(plan_models(settings, name, document.folder), folder, execution)
+
+
+def _run_comparison(document: Document, out: Folder | None, execution: Execution) -> Any:
+    settings, codes = Comparison.model_validate(document.settings), {}
+    name, folder = _destination(settings, document, out)
+    for label, candidate in settings.compare.models.items():
+        with at("compare", "models", label):
+            codes[label] = user_code(candidate.model, document.folder)
+    with at("compare", "table"):
+        table = load_table(settings.compare.table, document.folder)
+    with claim(folder, COMPARISON_FILES):
+        from sbc_dropout.comparison.run import compare
+        from sbc_dropout.report.comparison import write_comparison
+
+        results = compare(settings, codes, table, name, folder, execution)
+        write_comparison(results)
+    return results
+
+
 # An experiment's kind is told by the section that it has.
-_KINDS: dict[str, Any] = {"data": _run_analysis}
+_KINDS: dict[str, Any] = {"data": _run_analysis, "study": _run_study, "compare": _run_comparison}

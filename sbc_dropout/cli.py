@@ -44,11 +44,9 @@ def _run(options: argparse.Namespace) -> int:
 
 
 def _fit(options: argparse.Namespace) -> int:
-    from sbc_dropout.api import fit_responses
+    from sbc_dropout.shortcuts import fit_responses
 
     settings = _survey_settings(options)
-    survey = settings.pop("survey")
-    settings |= {"pages": survey.pop("items_per_page", None), **survey}
     settings |= _given(options, *_DATA_OPTIONS, "items", "missing", "models", "workers")
     for name in {"items", "missing", "models"} & settings.keys():
         settings[name] = [part for text in settings[name] for part in text.split(",") if part]

@@ -78,7 +78,7 @@ class Results:
         return xr.DataTree.from_dict({"prior_sbc": xr.Dataset(pits)})
 
     def rank_quantity(self, function: Callable[[Values, Data], Array]) -> pd.DataFrame:
-        """Rank `function(draws, data)` from the stored draws; each array's first axis is the draw."""
+        """Rank `function(draws, data)` without refitting. Each array's first axis is the draw."""
         if self.plan is None:
             raise ValueError("This needs the study: use the results of run_experiment.")
         rows = []
@@ -128,7 +128,10 @@ def load_results(store: Store, folder: Path, plan: Plan | None = None) -> Result
     verdicts = pd.DataFrame([part["verdict"] for part in parts.values()], index=list(parts))
     return Results(
         verdicts.rename_axis("approach"),
-        *map(joined, ("quantities", "ranks", "fits", "pairs")),
+        joined("quantities"),
+        joined("ranks"),
+        joined("fits"),
+        joined("pairs"),
         _load_opinions(store, manifest["opinions"]),
         {label: part["examples"] for label, part in parts.items()},
         manifest,
@@ -150,7 +153,8 @@ def _fits(
 
 
 def _load_approach(store: Store, entry: Entry, seed: int) -> dict[str, Any]:
-    rows, scores, indices, names, shapes = [], [], [], [], {}
+    rows, scores, indices, shapes = [], [], [], {}
+    names: list[str] = []
     notes, sketches = Counter[str](), []
     for fit in _fits(store, entry):
         details = fit.details

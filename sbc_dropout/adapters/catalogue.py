@@ -1,6 +1,6 @@
 """What is known of each adapter without importing it."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from sbc_dropout.dropout.models import MODELS
 
@@ -21,7 +21,8 @@ class Entry:
     extra: tuple[str, str] | None = None  # our optional extra, and the distribution it installs
     program: str = ""
     code_options: tuple[str, ...] = ()  # options that take `file.py:function`
-    package: str = "adapters"
+    chance_options: tuple[str, ...] = ()  # options that take a number between 0 and 1
+    module: str = ""  # where a function of its name is; by default, `prepare` in its own file
 
 
 DROPOUT = {
@@ -49,4 +50,22 @@ DROPOUT = {
         program="jags",
     ),
     "reference": Entry("Independent runs of tempered SMC that must agree.", tuple(MODELS)),
+}
+
+
+_VI = Entry(
+    "Mean-field variational inference, by NumPyro's SVI.",
+    code_options=("model",),
+    module="sbc_dropout.custom.samplers",
+)
+_NUTS = replace(_VI, chance_options=("target_accept",))
+CUSTOM = {
+    "nuts": replace(_NUTS, about="NUTS in the model's own framework."),
+    "pymc_nuts": replace(
+        _NUTS, about="NUTS by nutpie; PyMC's own steps if a parameter is discrete."
+    ),
+    "numpyro_nuts": replace(
+        _NUTS, about="NumPyro's NUTS; within Gibbs if a parameter is discrete."
+    ),
+    "vi": _VI,
 }

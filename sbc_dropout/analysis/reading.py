@@ -161,7 +161,7 @@ class _Items:
         return chain(head, records)
 
     def _is_wording(self, first: list[str], others: list[list[str]]) -> bool:
-        """Whether the first record is a second header, which some tools fill with the questions."""
+        """Whether the first record is a second header, such as the questions' wording."""
         top = [first[i].strip() for i in self._chosen]
         if not all(text and not _NUMBER.fullmatch(text) and not self._absent(text) for text in top):
             return False

@@ -11,6 +11,7 @@ from sbc_dropout.analysis.predictive import Check
 from sbc_dropout.analysis.reading import Responses
 from sbc_dropout.base import Array, Values
 from sbc_dropout.calibration.loo import Pointwise
+from sbc_dropout.calibration.posterior import RankedModels
 from sbc_dropout.dropout.models import Model
 from sbc_dropout.results import Results
 
@@ -41,11 +42,9 @@ class ModelFit:
 
 
 @dataclass(frozen=True, repr=False)
-class AnalysisResults:
-    responses: Responses
-    models: pd.DataFrame  # the ranking, best first
-    chosen: str  # the model that the report's first screen speaks of
+class AnalysisResults(RankedModels):
     fits: dict[str, ModelFit]
+    responses: Responses
     groups: dict[str, ModelFit]  # the chosen model, fitted to each group
     differences: pd.DataFrame  # each group less the first
     posterior_sbc: Results | None
@@ -55,10 +54,6 @@ class AnalysisResults:
     @property
     def unmet(self) -> list[str]:
         return self.posterior_sbc.unmet if self.posterior_sbc else []
-
-    @property
-    def parameters(self) -> pd.DataFrame:
-        return pd.concat({name: fit.parameters for name, fit in self.fits.items()}, names=["model"])
 
     @property
     def latent_model(self) -> str:
@@ -74,17 +69,3 @@ class AnalysisResults:
         by_count = pd.DataFrame(fit.latents, columns=[*columns, "p_instructed_stop"])
         by_count.index += 1
         return rows.assign(model=name).join(by_count, on="answered")
-
-    def to_datatree(self, model: str | None = None) -> Any:
-        from arviz_base import from_dict
-
-        return from_dict({"posterior": self.fits[model or self.chosen].draws})
-
-    def _headline(self) -> pd.DataFrame:
-        return self.models[["elpd_loo", "elpd_diff", "diff_se", "fits_data", "converged"]]
-
-    def __repr__(self) -> str:
-        return self._headline().to_string()
-
-    def _repr_html_(self) -> str:
-        return self._headline().to_html()

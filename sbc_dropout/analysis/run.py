@@ -56,7 +56,7 @@ def analyse(
     run = {"name": name, "seed": settings.seed, "source": settings.data.source}
     run |= {"versions": software_versions(), "hardware": describe_hardware()}
     return AnalysisResults(
-        responses, ranking, chosen, fits, groups, _differences(groups), posterior_sbc, run, folder
+        ranking, chosen, fits, responses, groups, _differences(groups), posterior_sbc, run, folder
     )
 
 

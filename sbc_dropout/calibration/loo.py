@@ -36,16 +36,20 @@ def leave_one_out(log_likelihood: Array) -> Pointwise:
 
 def _total(values: Array, counts: Array) -> tuple[float, float]:
     """The sum over observations, and its standard error."""
-    total = counts @ values
+    total = float(counts @ values)
     return total, np.sqrt(counts @ (values - total / counts.sum()) ** 2)
 
 
-def rank_models(pointwise: Mapping[str, Pointwise], converged: Mapping[str, bool], counts: Array) -> pd.DataFrame:
+def rank_models(
+    pointwise: Mapping[str, Pointwise], converged: Mapping[str, bool], counts: Array
+) -> pd.DataFrame:
     """Best first. `tied` marks the models that LOO can't tell from the best.
 
     A model that did not converge comes last, since its elpd means nothing.
     """
-    best = pointwise[max(pointwise, key=lambda name: (converged[name], counts @ pointwise[name].elpd))]
+    best = pointwise[
+        max(pointwise, key=lambda name: (converged[name], counts @ pointwise[name].elpd))
+    ]
     rows = {}
     for name, loo in pointwise.items():
         (elpd, se), (lag, lag_se) = _total(loo.elpd, counts), _total(best.elpd - loo.elpd, counts)

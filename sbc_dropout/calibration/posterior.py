@@ -1,6 +1,9 @@
 """Summaries of one posterior, and signs that the data leave a parameter unsettled."""
 
+from collections.abc import Collection
+from dataclasses import dataclass
 from itertools import combinations
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -13,7 +16,36 @@ _WIDE = 1 / 3  # of the prior's width
 _RIDGE = 0.25
 
 
-def summarise_posterior(draws: Values, prior: Values) -> pd.DataFrame:
+@dataclass(frozen=True, repr=False)
+class RankedModels:
+    """Models fitted to one data set."""
+
+    models: pd.DataFrame  # the ranking, best first
+    chosen: str  # the model that a report speaks of first
+    fits: dict[str, Any]  # each has `draws` and `parameters`
+
+    @property
+    def parameters(self) -> pd.DataFrame:
+        return pd.concat({name: fit.parameters for name, fit in self.fits.items()}, names=["model"])
+
+    def to_datatree(self, model: str | None = None) -> Any:
+        from arviz_base import from_dict
+
+        return from_dict({"posterior": self.fits[model or self.chosen].draws})
+
+    def _headline(self) -> pd.DataFrame:
+        return self.models[["elpd_loo", "elpd_diff", "diff_se", "fits_data", "converged"]]
+
+    def __repr__(self) -> str:
+        return self._headline().to_string()
+
+    def _repr_html_(self) -> str:
+        return self._headline().to_html()
+
+
+def summarise_posterior(
+    draws: Values, prior: Values, discrete: Collection[str] = ()
+) -> pd.DataFrame:
     """A row a scalar of draws (chain, draw, ...). `prior` has draws (draw, ...) of some of them."""
     names, sample = flatten(draws, lead=2)
     flat, checks = sample.reshape(len(sample), -1), diagnose(sample)
@@ -26,6 +58,9 @@ def summarise_posterior(draws: Values, prior: Values) -> pd.DataFrame:
         },
         index=pd.Index(names, name="parameter"),
     )
+    # A discrete parameter may rightly be constant, which leaves R-hat undefined.
+    settled = table.index.str.replace(r"\[.*", "", regex=True).isin(discrete) & (table["sd"] == 0)
+    table.loc[settled, "rhat"] = 1.0
     widths = {name: _width(x) for name, x in zip(*flatten(prior, lead=1), strict=True)}
     table["prior_share"] = (table["high"] - table["low"]) / pd.Series(widths, dtype=float)
     table["identified"] = ~(table["prior_share"] > _WIDE)

@@ -15,7 +15,7 @@ import sysconfig
 import tempfile
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, lru_cache
 from importlib import metadata
 from pathlib import Path
 from typing import Any
@@ -31,6 +31,8 @@ def digest(value: Any) -> str:
     def encode(other: Any) -> Any:
         if hasattr(type(other), "identity"):
             return other.identity
+        if hasattr(other, "tolist"):  # An array's pickle also tells how it lies in memory.
+            return str(other.dtype), other.tolist()
         return hashlib.sha256(cloudpickle.dumps(other)).hexdigest()
 
     return hashlib.sha256(json.dumps(value, sort_keys=True, default=encode).encode()).hexdigest()
@@ -48,7 +50,7 @@ class Builtin:
 
     @property
     def name(self) -> str:
-        return self.module.rpartition(".")[2]
+        return self.module.rpartition(".")[2] if self.function == "prepare" else self.function
 
     @property
     def identity(self) -> Any:
@@ -95,9 +97,10 @@ class LiveCode:
         return hashlib.sha256(self.pickled).hexdigest(), self.file
 
     def load(self) -> Any:
-        return pickle.loads(self.pickled)
+        return _unpickle(self.pickled)
 
 
+_unpickle = lru_cache(maxsize=64)(pickle.loads)
 type Code = Builtin | FileCode | LiveCode
 
 

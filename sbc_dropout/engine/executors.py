@@ -16,7 +16,7 @@ from sbc_dropout.errors import InputError, SetupError, describe
 
 class Workers(NamedTuple):
     executor: Executor
-    count: Callable[[], int]  # a cluster may grow while the run goes on
+    slots: Callable[[], int]  # a cluster may grow while the run goes on
     run: str
 
 

@@ -15,7 +15,7 @@ from concurrent.futures import BrokenExecutor
 from typing import Any, NamedTuple
 
 import psutil
-from loky import ProcessPoolExecutor, process_executor
+from loky import ProcessPoolExecutor
 
 from sbc_dropout.engine.code import Builtin
 from sbc_dropout.engine.fit import Fit, failure
@@ -26,7 +26,11 @@ _ONE_THREAD = (
     *("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "NUMBA_NUM_THREADS"),
     *("VECLIB_MAXIMUM_THREADS", "NUMEXPR_NUM_THREADS", "PJRT_NPROC", "NPROC"),
 )
-WORKER_ENVIRONMENT = dict.fromkeys(_ONE_THREAD, "1") | {"XLA_PYTHON_CLIENT_PREALLOCATE": "false"}
+WORKER_ENVIRONMENT = dict.fromkeys(_ONE_THREAD, "1") | {
+    "XLA_PYTHON_CLIENT_PREALLOCATE": "false",  # Workers share a GPU.
+    # loky takes growth of 300 MB for a leak, and would replace a worker for loading a framework.
+    "LOKY_MAX_MEMORY_LEAK_SIZE": "1e18",
+}
 
 _PREPARE, _RUN_FITS = (Builtin("sbc_dropout.engine.work", f) for f in ("prepare", "run_fits"))
 
@@ -128,8 +132,6 @@ def _work(function: Builtin, *arguments: Any) -> Any:
 def _start(parent: int) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle.
     sys.dont_write_bytecode = True
-    # loky takes growth of 300 MB for a leak, and would replace us for loading a second framework.
-    process_executor._MAX_MEMORY_LEAK_SIZE = sys.maxsize
     threading.Thread(target=_die_with, args=(parent,), daemon=True).start()
 
 

@@ -53,13 +53,13 @@ def run_plan(
     total = sum(approach.simulations for approach in plan.workload)
     show(_progress(queues, total, 1))
     setups = _set_up(queues, workers)
-    manifest = plan.manifest() | {"hardware": describe_hardware(), "workers": workers.count()}
+    manifest = plan.manifest() | {"hardware": describe_hardware(), "workers": workers.slots()}
     store.begin_run(manifest, setups, forget=fresh)
     running: dict[Future[Outcome], _Queue] = {}
-    count, counted = workers.count(), time.monotonic()
+    count, counted = workers.slots(), time.monotonic()
     while running or any(queue.waiting for queue in queues):
         if time.monotonic() > counted + 5:
-            count, counted = workers.count(), time.monotonic()
+            count, counted = workers.slots(), time.monotonic()
         while len(running) <= count and (ready := [q for q in queues if q.waiting]):
             # All jobs advance together, so a run that is cut short has something of each.
             queue = max(ready, key=lambda q: len(q.waiting) / q.planned)

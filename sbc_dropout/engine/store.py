@@ -77,9 +77,9 @@ class Store:
         return (self._connection.execute(query, (key,)).fetchone() or (np.nan,))[0]
 
     def fits(self, key: str, stop: int, start: int = 0, draws: bool = False) -> Iterator[Fit]:
-        query = f"""SELECT simulation, status, seconds, details, scores, {"draws" if draws else "x''"}
+        query = """SELECT simulation, status, seconds, details, scores, iif(?, draws, x'')
             FROM fits WHERE key = ? AND simulation >= ? AND simulation < ? ORDER BY simulation"""
-        for *head, text, scores, blob in self._connection.execute(query, (key, start, stop)):
+        for *head, text, scores, blob in self._connection.execute(query, (draws, key, start, stop)):
             fit = Fit(head[0], head[1], head[2], json.loads(text))
             if fit.status == "ok":
                 count, chains = len(fit.details["names"]), fit.details["chains"]

@@ -161,7 +161,7 @@ def _score_fit(
     return Fit(index, "ok", seconds, details, scores, draws[..., ::step])
 
 
-def _histogram(sample: Array) -> list[list[float]]:
+def _histogram(sample: Array) -> list[Any]:
     sample = sample[np.isfinite(sample)]
     whole = sample.size and np.all(sample % 1 == 0) and np.ptp(sample) < 400
     bins = np.arange(sample.min() - 0.5, sample.max() + 1) if whole else 40

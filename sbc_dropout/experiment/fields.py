@@ -102,6 +102,7 @@ Approaches = Annotated[
 class CalibrationSection(Section):
     simulations: Simulations = 100
     reference: Annotated[int, between(0, limits.SIMULATIONS)] = 40
+    reference_approach: str | None = None
     approaches: Approaches
 
 

@@ -2,7 +2,8 @@
 
 import shutil
 import subprocess
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -49,11 +50,21 @@ def plan_dropout(
     approaches = plan_approaches(section, seed, study, respondents, catalogue, folder)
     exact = ApproachSection(simulations=max(section.reference, 1))
     reference = plan_approach("reference", exact, 1, seed, study, respondents, catalogue, folder)
+    reference = named_reference(section, approaches) or reference
     opinions: tuple[Approach, ...] = ()
     if isinstance(section, SurveyCalibration) and section.simuk:
         with at("simuk"):
             opinions = _simuk_opinions(section.simuk, seed, study)
     return Plan(name, seed, subject, approaches, reference if section.reference else None, opinions)
+
+
+def named_reference(section: CalibrationSection, approaches: Sequence[Approach]) -> Approach | None:
+    if section.reference_approach is None:
+        return None
+    by_label = {approach.label: approach for approach in approaches}
+    with at("reference_approach"):
+        label = choose(section.reference_approach, "approach", by_label)
+    return replace(by_label[label], simulations=section.reference)
 
 
 def plan_approaches(
@@ -95,7 +106,8 @@ def plan_approach(
             entry = Entry(f"Your function {adapter.name}.")
         else:
             entry = catalogue[choose(name, "adapter", catalogue)]
-            adapter = Builtin(f"sbc_dropout.{entry.package}.{name}", "prepare")
+            adapter = Builtin(f"sbc_dropout.adapters.{name}", "prepare")
+            adapter = Builtin(entry.module, name) if entry.module else adapter
         tools = _find_tools(entry)
     if isinstance(adapter, Builtin):
         options = _check_options(options, entry, folder)
@@ -116,8 +128,13 @@ def _check_options(given: Mapping[str, Any], entry: Entry, folder: Path) -> dict
     options: dict[str, Any] = {name: choices[0] for name, choices in entry.options.items()}
     for name, value in given.items():
         with at("options", name):
-            if choose(name, "option", [*entry.options, *entry.code_options]) in entry.code_options:
+            choose(name, "option", [*entry.options, *entry.code_options, *entry.chance_options])
+            if name in entry.code_options:
                 options[name] = user_code(value, folder)
+            elif name in entry.chance_options:
+                if not isinstance(value, float) or not 0 < value < 1:
+                    raise ValueError(f"it should lie between 0 and 1, not at {value!r}.")
+                options[name] = value
             else:
                 options[name] = choose(value, name, entry.options[name])
     return options

@@ -15,9 +15,7 @@ _DRAWN_PARAMETERS = 16
 def write_analysis(results: AnalysisResults) -> None:
     folder = results.folder
     write_csv(folder / "respondents.csv", results.respondents().round(6))
-    write_posteriors(
-        folder, {name: results.to_datatree(name) for name in results.fits}, results.chosen
-    )
+    write_posteriors(results)
     write_summary(folder / SUMMARY, _summarise(results))
     write_page(folder / PAGE, "analysis.html", **_describe(results))
 

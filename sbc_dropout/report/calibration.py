@@ -133,7 +133,7 @@ def describe(results: Results) -> dict[str, Any]:
         | results.verdicts.loc[label].to_dict()
         | {
             "colour": colours[label],
-            "sentence": f"{wording.sentence(results, label)} {wording.twin_finding(results, label)}",
+            "sentence": wording.sentence(results, label),
             "remarks": wording.remarks(results, label),
             "quantities": _quantities(results, label),
             "unmet": label in results.unmet,

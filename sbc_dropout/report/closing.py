@@ -5,8 +5,10 @@ from typing import Any
 import pandas as pd
 
 from sbc_dropout.analysis.records import AnalysisResults
+from sbc_dropout.comparison.records import ComparisonResults
 from sbc_dropout.console import show_table
 from sbc_dropout.report import survey_wording
+from sbc_dropout.report.comparison import cautions
 from sbc_dropout.report.files import PAGE
 from sbc_dropout.report.wording import duration, number, sentence
 from sbc_dropout.results import Results
@@ -15,6 +17,9 @@ from sbc_dropout.results import Results
 def show_closing(results: Any) -> None:
     if isinstance(results, AnalysisResults):
         _show_analysis(results)
+    elif isinstance(results, ComparisonResults):
+        _show_ranking(results.models, "fits_data", "converged")
+        print(*(line for name in results.fits for line in cautions(results, name)), sep="\n")
     else:
         _show_verdicts(results)
     print(f"Report: {results.folder / PAGE}")
@@ -27,6 +32,8 @@ def _show_verdicts(results: Results) -> None:
         for said in [sentence(results, label)]
     ]
     show_table(("approach", "verdict", "fits", "a fit", "finding"), rows)
+    for label, errors in results.fits.dropna(subset="error").groupby("approach")["error"]:
+        print(f"{label}'s first failure: {errors.iloc[0][:300]!r}")
     if results.partial:
         print("This run is partial. Run its experiment again to go on.")
     for label in results.unmet:
@@ -39,7 +46,9 @@ def _show_ranking(models: pd.DataFrame, *flags: str) -> None:
         (
             str(name),
             number(row["elpd_loo"], 4),
-            f"{number(row['elpd_diff'])} ± {number(row['diff_se'])}" if row["elpd_diff"] else "",
+            f"{number(row['elpd_diff'])} ± {number(row['diff_se'])}"
+            if row["elpd_diff"] and row["converged"]
+            else "",
             *("yes" if row[flag] else "no" for flag in flags),
         )
         for name, row in models.iterrows()

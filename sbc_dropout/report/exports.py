@@ -43,12 +43,13 @@ def write_csv(path: Path, table: pd.DataFrame) -> None:
         table.assign(**safe).to_csv(draft, index=False, lineterminator="\r\n")
 
 
-def write_posteriors(folder: Path, trees: Mapping[str, Any], chosen: str) -> None:
+def write_posteriors(results: Any) -> None:
     """posterior.nc for the chosen model, and in posteriors.nc a group for each model."""
     import xarray as xr
 
-    every = xr.DataTree.from_dict({name.replace("/", "_"): tree for name, tree in trees.items()})
-    for name, tree in (("posterior.nc", trees[chosen]), ("posteriors.nc", every)):
-        tree.attrs |= {"generator": SIGNATURE, "chosen_model": chosen}
-        with replacing(folder / name) as draft:
+    trees = {name.replace("/", "_").strip("."): results.to_datatree(name) for name in results.fits}
+    files = {"posterior.nc": results.to_datatree(), "posteriors.nc": xr.DataTree.from_dict(trees)}
+    for name, tree in files.items():
+        tree.attrs |= {"generator": SIGNATURE, "chosen_model": results.chosen}
+        with replacing(results.folder / name) as draft:
             tree.to_netcdf(draft, engine="h5netcdf")

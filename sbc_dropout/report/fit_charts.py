@@ -107,7 +107,7 @@ def cost_chart(grid: Grid, results: Results) -> Chart:
 
         def paint(axes: Axes) -> None:
             for s in row:
-                ring = {"mfc": "none", "mew": 1.8, "ms": 7, "color": s.colour}
+                ring: Any = {"mfc": "none", "mew": 1.8, "ms": 7, "color": s.colour}
                 axes.plot(seconds[s.label], s.summary["rmse"], "o", **ring)
 
         return draw_row("", frame, [(title, "", paint)]).panels[0]

@@ -4,7 +4,7 @@ import numpy as np
 
 from sbc_dropout.analysis.records import AnalysisResults, ModelFit
 from sbc_dropout.base import Array
-from sbc_dropout.report.wording import listing, number, unsettled
+from sbc_dropout.report.wording import lead_sentence, number, unsettled
 
 ABOUT = {
     "model1": "one chance to quit, one chance to answer",
@@ -66,9 +66,7 @@ def cautions(results: AnalysisResults, name: str) -> list[str]:
             and not results.models["fits_data"].any()
             and name == results.chosen
         ):
-            opening = (
-                f"No model fits these data. {name} is the best of them, and it is still wrong."
-            )
+            opening = f"No model fits these data. {name} is the best, and it is still wrong."
         said.append(
             f"{opening} It puts {row['misplaced']:.1%} of people at the wrong count, where chance "
             f"explains {row['misplaced_by_chance']:.1%}. Take its estimates as a rough description; "
@@ -90,17 +88,8 @@ def cautions(results: AnalysisResults, name: str) -> list[str]:
 
 
 def ranking_sentence(results: AnalysisResults) -> str:
-    models, chosen = results.models[results.models["converged"]], results.chosen
-    if len(models) < 2:
-        return ""
-    best, tied = models.index[0], list(models.index[models["tied"]])
-    if len(tied) == 1:
-        second = models.iloc[1]
-        lead = f"{number(second['elpd_diff'])} ± {number(second['diff_se'])}"
-        text = f"{best} predicts best, ahead of {second.name} by {lead} in elpd."
-    else:
-        text = f"LOO can't tell {listing(tied)} apart."
-    if chosen != best:
-        reason = "the simplest sound one of them" if chosen in tied else "the best sound model"
-        text += f" This page speaks of {chosen}, {reason}."
-    return text
+    models, chosen = results.models, results.chosen
+    if chosen == models.index[0]:
+        return lead_sentence(models)
+    reason = "the simplest sound one of them" if models["tied"][chosen] else "the best that fits"
+    return f"{lead_sentence(models)} This page speaks of {chosen}, {reason}."

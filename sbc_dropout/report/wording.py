@@ -55,11 +55,7 @@ def _fault_clause(name: str, row: pd.Series) -> str:
         size = "over 100" if abs(row["shift"]) > 100 else f"about {number(abs(row['shift']))}"
         return f"{verb} {name} by {size} posterior SD"
     if row["fault"] in ("wide", "narrow"):
-        ratio = row["width_ratio"]
-        size = f"{number(ratio)} times as wide as" if ratio > 1 else f"{ratio:.0%} of"
-        return f"gives intervals for {name} that are {size} the right width".replace(
-            "as wide as the right width", "too wide"
-        )
+        return f"makes {name}'s intervals {number(row['width_ratio'])} times the right width"
     if row["fault"] == "strays":
         return f"misses {name} badly in some fits"
     return f"gets the distribution of {name} wrong"
@@ -87,7 +83,9 @@ def sentence(results: Results, label: str) -> str:
         troubles = [f"{row['failed']:,} failed"] if row["failed"] else []
         troubles += [f"{row['unconverged']:,} did not converge"] if row["unconverged"] else []
         text = f"Of {count:,} fits, {listing(troubles)}, so its results can't be relied on."
-        return text + (f" As it stands, it {faults}" if faults else "")
+        return (
+            text + (f" As it stands, it {faults}" if faults else "") + _twin_finding(results, label)
+        )
     if row["verdict"] == "biased":
         return faults[0].upper() + faults[1:]
     if row["verdict"] == "inconclusive":
@@ -143,7 +141,7 @@ def _subsample_cost(results: Results, label: str) -> str:
     return f"{text} Measured against {whole[0]}: {listing(measured)} times." if measured else text
 
 
-def twin_finding(results: Results, label: str) -> str:
+def _twin_finding(results: Results, label: str) -> str:
     """Whether an approach that did not converge fails by its sampler or by its model."""
     entries, verdicts = results.manifest["approaches"], results.verdicts
     twins = [
@@ -159,7 +157,7 @@ def twin_finding(results: Results, label: str) -> str:
         if verdict == "biased"
         else "No fault was found in that model itself."
     )
-    return f"The sampler is why it does not converge: {twins[0]}, the same model, does. {model}"
+    return f" The sampler is why it does not converge: {twins[0]}, the same model, does. {model}"
 
 
 def unsettled(model: str, parameters: pd.DataFrame, write: Callable[[str], str]) -> list[str]:
@@ -177,3 +175,16 @@ def unsettled(model: str, parameters: pd.DataFrame, write: Callable[[str], str])
             "the posterior is over a third as wide as the prior."
         )
     return said
+
+
+def lead_sentence(ranking: pd.DataFrame) -> str:
+    """Which model LOO prefers, of those that converged."""
+    models = ranking[ranking["converged"]]
+    if len(models) < 2:
+        return ""
+    tied, second = list(models.index[models["tied"]]), models.iloc[1]
+    if len(tied) > 1:
+        return f"LOO can't tell {listing(tied)} apart."
+    lead = f"{number(second['elpd_diff'])} ± {number(second['diff_se'])}"
+    doubt = " High Pareto k makes that uncertain." if models["high_pareto_k"][:2].any() else ""
+    return f"{tied[0]} predicts best, ahead of {second.name} by {lead} in elpd.{doubt}"

@@ -55,7 +55,7 @@ def _log_page_weights(model: Model, values: Named) -> Any:
     pages = model.survey.pages
     if model.parts.pages == "geometric":
         log_reach = np.arange(pages) * jnp.log1p(-values["theta"])
-        log_weights = log_reach + (np.arange(pages) < pages - 1) * jnp.log(values["theta"])
+        log_weights: Any = log_reach + (np.arange(pages) < pages - 1) * jnp.log(values["theta"])
     else:
         if model.parts.pages == "weibull":
             exponent = values["a"] * jnp.log(np.arange(1, pages) / values["b"])

@@ -1,0 +1,1 @@
+"""Users' own models, compared on their own data."""

@@ -1,0 +1,1 @@
+"""Users' own PyMC, Bambi and NumPyro models, as studies and adapters."""
