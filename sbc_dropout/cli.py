@@ -4,6 +4,7 @@ import argparse
 import signal
 import sys
 from collections.abc import Sequence
+from importlib import resources
 from pathlib import Path
 from typing import Any
 
@@ -70,6 +71,17 @@ def _simulate(options: argparse.Namespace) -> int:
     settings = _survey_settings(options) | _given(options, "model", "respondents")
     beside = write_survey(options.out, settings, dict(options.set), options.wide)
     print(f"Simulated responses: {options.out}\nTheir true parameters: {beside}")
+    return 0
+
+
+def _init(options: argparse.Namespace) -> int:
+    starter = resources.files("sbc_dropout").joinpath("starter.yaml").read_bytes()
+    try:
+        with options.file.open("xb") as file:
+            file.write(starter)
+    except OSError as error:
+        raise InputError(f"can't write {options.file}: {error.strerror}.") from None
+    print(f"Wrote {options.file}. Run it with: sbc-dropout run {options.file}")
     return 0
 
 
@@ -150,4 +162,7 @@ def _parser() -> argparse.ArgumentParser:
 
     add = command("report", _report, "Rebuild a calibration's report from its store.").add_argument
     add("folder", type=Path, metavar="DIR")
+
+    add = command("init", _init, "Write a commented starter experiment.").add_argument
+    add("file", type=Path, nargs="?", default="experiment.yaml", help="default: experiment.yaml")
     return parser

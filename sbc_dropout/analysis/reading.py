@@ -203,8 +203,8 @@ class _Items:
             code, number = self._negative
             raise InputError(
                 f"row {number} has the code {code} among positive answers. If it means no answer, "
-                f"set `missing: [{code}]` (--missing={code}); if it is an answer, set `missing: []` "
-                "(--missing with no value)."
+                f"set `missing: [{code}]` (--missing={code}); if it is an answer, set "
+                "`missing: []` (--missing with no value)."
             )
         names = [self._table.header[i].partition(". ")[0] for i in self._chosen]
         if not names:

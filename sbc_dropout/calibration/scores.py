@@ -1,7 +1,7 @@
 """One fit against its truth: ranks, summaries and diagnostics for each quantity."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -39,6 +39,12 @@ def thin(draws: Array, ess: float) -> Array:
     return draws.ravel()[::-1][:: max(step, 1)]
 
 
+def count_ranks(truths: Array, samples: Sequence[Array]) -> Array:
+    """Three rows: how many of each sample lie below its truth, how many equal it, and its size."""
+    pairs = zip(samples, truths, strict=True)
+    return np.array([((x < truth).sum(), (x == truth).sum(), x.size) for x, truth in pairs]).T
+
+
 def score(truths: Array, draws: Array, rng: np.random.Generator) -> Array:
     """(quantity, COLUMNS), from truths (quantity) and draws (quantity, chain, draw).
 
@@ -47,9 +53,7 @@ def score(truths: Array, draws: Array, rng: np.random.Generator) -> Array:
     """
     checks, flat = diagnose(draws), draws.reshape(len(draws), -1)
     thinned = list(map(thin, draws, np.fmin(checks.ess_bulk, checks.ess_folded)))
-    less, equal, count = np.array(
-        [((x < t).sum(), (x == t).sum(), x.size) for x, t in zip(thinned, truths, strict=True)]
-    ).T
+    less, equal, count = count_ranks(truths, thinned)
     uniform, column = rng.random(len(draws)), truths[:, None]
     rank = less + np.floor(uniform * (equal + 1))
     position = to_pit((flat < column).sum(1), (flat == column).sum(1), flat.shape[1], uniform)

@@ -41,7 +41,9 @@ class _Queue:
         pace = self.seconds / self.finished if self.finished else math.inf
         # A task grows only as fast as the evidence that fits are quick.
         count = min(_TASK_SECONDS / (pace + 0.005), _LONGEST_TASK, self.finished)
-        count = min(max(count, self.batch), math.ceil(len(self.waiting) / workers))
+        # Tasks shrink toward the end, so that workers finish together; a batch is dear at any size.
+        share = math.ceil((self.planned if self.batch > 1 else len(self.waiting)) / workers)
+        count = min(max(count, self.batch), share, len(self.waiting))
         return self.task._replace(indices=[self.waiting.popleft() for _ in range(int(count))])
 
 

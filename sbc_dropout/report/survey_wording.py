@@ -69,8 +69,8 @@ def cautions(results: AnalysisResults, name: str) -> list[str]:
             opening = f"No model fits these data. {name} is the best, and it is still wrong."
         said.append(
             f"{opening} It puts {row['misplaced']:.1%} of people at the wrong count, where chance "
-            f"explains {row['misplaced_by_chance']:.1%}. Take its estimates as a rough description; "
-            "their intervals are too narrow."
+            f"explains {row['misplaced_by_chance']:.1%}. Take its estimates as a rough "
+            "description; their intervals are too narrow."
         )
     elif row["check_freedom"] < 2:
         said.append(

@@ -24,7 +24,9 @@ class Leg(NamedTuple):
     seed: Any
 
 
-def advance(potential: Potential, leg: Leg, data: Any, count: Any) -> tuple[Any, Any, Any]:
+def advance(
+    potential: Potential, leg: Leg, data: Any, count: Any, depth: int = 6
+) -> tuple[Any, Any, Any]:
     """The first `count` of CAPACITY points, which of them diverged, and the last acceptance."""
 
     def along(start: Any, u: Any) -> Any:
@@ -43,7 +45,7 @@ def advance(potential: Potential, leg: Leg, data: Any, count: Any) -> tuple[Any,
         step_size=leg.step,
         adapt_step_size=False,
         adapt_mass_matrix=False,
-        max_tree_depth=6,
+        max_tree_depth=depth,
         rng_key=random_key(leg.seed),
     )
 

@@ -74,7 +74,8 @@ def make_fitter(model: Model, potential: Potential, settings: Settings, batch: i
 
     if batch == 1:
         return Fitter(fit)
-    over_chains = jax.vmap(partial(advance, potential), (0, None, None))
+    # In a batch, every chain waits for the deepest tree. A near-normal posterior needs depth 2.
+    over_chains = jax.vmap(partial(advance, potential, depth=3), (0, None, None))
     blank = _stack([_stack([first_leg] * chains)] * batch), _stack([example.cells] * batch)
     step_all = jax.jit(jax.vmap(over_chains, (0, 0, None))).lower(*blank, 1).compile()
 

@@ -1,0 +1,1 @@
+"""Long studies and timings. Run each from the repository's root, as `python -m benchmarks.NAME`."""

@@ -1,0 +1,100 @@
+"""Response files: time and memory from file to report, and whether the comparison is right.
+
+Name parts to run only those: files, calibration, selection.
+"""
+
+import sys
+import tempfile
+from pathlib import Path
+
+import numpy as np
+
+from benchmarks.timing import command, row, run
+from sbc_dropout.dropout.models import MODELS, Model
+from sbc_dropout.dropout.priors import PRESETS
+from sbc_dropout.dropout.survey import SAPA
+
+# For each model, the others that contain it, exactly or in a limit.
+CONTAINED_IN = {
+    "model1": {"model2", "model3", "weibull", "free_hazard", "overdispersed"},
+    "model2": {"model3", "weibull", "free_hazard", "overdispersed"},
+    "model3": {"weibull", "free_hazard", "overdispersed"},
+    "weibull": {"free_hazard"},
+}
+
+
+def files():
+    with tempfile.TemporaryDirectory() as folder:
+        file, out = Path(folder, "wide.tab"), Path(folder, "out")
+        for rows, models in ((23_680, ["model3"]), (23_680, list(MODELS)), (236_800, ["model3"])):
+            made = command(
+                "simulate", "--wide", "--priors", "sapa", "--respondents", rows, "--out", file
+            )
+            used = command("fit", file, "--items", "q_*", "--models", *models, "--out", out)
+            row(
+                f"{rows:,} × 719, {len(models)} models",
+                f"simulate {made.seconds:.1f} s, {made.parent_gb:.2f} GB",
+                f"fit {used.seconds:.1f} s, {used.parent_gb:.2f} GB + worker {used.worker_gb:.2f} GB",
+            )
+
+
+def calibration():
+    for name in MODELS:
+        settings = {"model": name, "priors": "sapa", "respondents": 2000, "simulations": 200}
+        found = run(settings | {"reference": 20, "approaches": ["numpyro"]})[1]["approaches"][
+            "numpyro"
+        ]
+        shift = f"could see {found['detectable_shift']:.2f} SD"
+        row(
+            name,
+            found["verdict"],
+            shift,
+            f"{found['pairs']} pairs",
+            f"{found['seconds_per_fit']:.2g} s",
+        )
+
+
+def selection(surveys=5):
+    from sbc_dropout import simulate_survey
+    from sbc_dropout.analysis.fitting import fit_model
+    from sbc_dropout.base import Settings
+    from sbc_dropout.calibration.loo import rank_models
+    from sbc_dropout.calibration.posterior import has_converged
+
+    cases = [(name, seed) for name in MODELS for seed in range(surveys)]
+    samples = [
+        simulate_survey(model=name, seed=seed, priors="sapa", respondents=2000)
+        .table["items_answered"]
+        .to_numpy()
+        for name, seed in cases
+    ]
+    samples = [counts[counts > 0] for counts in samples]
+    fits = {
+        name: fit_model(
+            Model(name, SAPA, PRESETS["book"], True), samples, Settings(None, 2, 50, 500), 1
+        )
+        for name in MODELS
+    }
+    for index, (truth, seed) in enumerate(cases):
+        own = {name: each[index] for name, each in fits.items()}
+        ranking = rank_models(
+            {name: fit.loo for name, fit in own.items()},
+            {name: has_converged(fit.parameters) for name, fit in own.items()},
+            np.unique(samples[index], return_counts=True)[1],
+        )
+        best = ranking.index[0]
+        tie = (
+            "ties with a model that contains it" if best in CONTAINED_IN.get(truth, ()) else "ties"
+        )
+        result = "best" if best == truth else tie if ranking["tied"][truth] else "LOSES"
+        row(
+            f"{truth}, seed {seed}",
+            result,
+            f"best: {best}",
+            f"check p {own[truth].check.p_value:.2g}",
+        )
+
+
+if __name__ == "__main__":
+    for part in sys.argv[1:] or ("files", "calibration", "selection"):
+        globals()[part]()

@@ -1,0 +1,67 @@
+import json
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from sbc_dropout.dropout.models import Model
+from sbc_dropout.dropout.priors import PRESETS
+from sbc_dropout.dropout.survey import SAPA
+
+ROOT = Path(__file__).parents[1]
+PLUGINS = Path(__file__).with_name("plugins.py")
+SAPA_MODEL = Model("model3", SAPA, PRESETS["sapa"])
+BOOK_MODEL = Model("model3", SAPA, PRESETS["book"])
+
+
+def small_experiment(function="prior", simulations=12, **approach):
+    """A plug-in that takes no time, on tiny surveys."""
+    return {
+        "priors": "sapa",
+        "respondents": 20,
+        "simulations": simulations,
+        "reference": 0,
+        "approaches": {"mine": {"adapter": f"{PLUGINS}:{function}", **approach}},
+    }
+
+
+def start(settings, folder, *options, **popen):
+    file = folder / "experiment.yaml"
+    file.write_text(json.dumps(settings))
+    return subprocess.Popen(
+        [sys.executable, "-m", "sbc_dropout.run", file, "--out", folder / "out", *options],
+        **{"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True} | popen,
+    )
+
+
+def wait_until(condition, seconds=120):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline, "waited too long"
+        time.sleep(0.02)
+
+
+def lines(path):
+    return path.read_text().split() if path.exists() else []
+
+
+def sapa_like(shared):
+    table = pd.read_csv(shared / "sapa_like_histogram.csv")
+    return np.repeat(table["items_answered"].to_numpy(), table["respondents"])
+
+
+def reference_values(shared):
+    return json.loads((shared / "reference_values.json").read_text())
+
+
+def assert_matches(draws, expected, mean_error=0.15, sd_error=0.15):
+    for name, target in expected.items():
+        assert abs(draws[name].mean() - target["mean"]) < mean_error * target["sd"], name
+        assert abs(draws[name].std() / target["sd"] - 1) < sd_error, name
+
+
+def moments(draws, names):
+    return {name: {"mean": draws[name].mean(), "sd": draws[name].std()} for name in names}

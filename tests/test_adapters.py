@@ -1,0 +1,121 @@
+"""Every adapter, with its real sampler, in this process."""
+
+import importlib
+from functools import cache
+
+import jax
+import numpy as np
+import pytensor
+import pytest
+from numba.core import event
+
+from sbc_dropout.adapters.catalogue import DROPOUT
+from sbc_dropout.adapters.numpyro import make_potential
+from sbc_dropout.adapters.parts.summed_out import WANDERED, make_fitter
+from sbc_dropout.base import Settings
+from sbc_dropout.dropout.generator import draw_respondents
+from sbc_dropout.dropout.study import DropoutStudy
+from tests.helpers import (
+    BOOK_MODEL,
+    SAPA_MODEL,
+    assert_matches,
+    moments,
+    reference_values,
+    sapa_like,
+)
+
+TRUTH = {"theta": 0.2, "omega": 0.6, "beta0": 4.6, "beta1": -0.1}
+NAMES = SAPA_MODEL.parameters
+SHORT = {"pymc_discrete": (20, 20), "weibull": (20, 20), "jags": (20, 20)}
+
+
+def survey(people, seed=0, **changes):
+    rng = np.random.default_rng(seed)
+    return {"answered": draw_respondents(SAPA_MODEL, TRUTH | changes, people, rng).answered}
+
+
+@cache
+def prepared(name, book=False, people=40, lengths=(None, None), **options):
+    defaults = {key: choices[0] for key, choices in DROPOUT[name].options.items()}
+    study = DropoutStudy(BOOK_MODEL if book else SAPA_MODEL, people)
+    module = importlib.import_module(f"sbc_dropout.adapters.{name}")
+    return module.prepare(study, Settings(people, None, *lengths, defaults | options))
+
+
+@pytest.mark.parametrize(
+    ("name", "options"), [*((name, {}) for name in DROPOUT), ("pymc_discrete", {"step": "gibbs"})]
+)
+def test_a_fit_depends_only_on_data_and_seed_and_compiles_nothing(name, options, monkeypatch):
+    fitter = prepared(name, lengths=SHORT.get(name, (None, None)), **options)
+    compilations = []
+
+    def listen(name, *_, **__):
+        compilations.extend([name] if "compile" in name else [])
+
+    monkeypatch.setattr(pytensor.link.basic.LocalLinker, "make_thunk", compilations.append)
+    jax.monitoring.register_event_duration_secs_listener(listen)
+    try:
+        with event.install_recorder("numba:compile") as numba_events:
+            first, other, again = (fitter.fit(survey(40, k), 5 + k).draws for k in (0, 1, 0))
+    finally:
+        jax.monitoring.unregister_event_duration_listener(listen)
+    assert compilations + numba_events.buffer == []
+    for parameter in NAMES:
+        assert first[parameter].ndim == 2 and np.isfinite(first[parameter]).all()
+        np.testing.assert_array_equal(first[parameter], again[parameter])
+        assert not np.array_equal(first[parameter], other[parameter])
+
+
+@pytest.mark.parametrize("name", ["numpyro", "pymc_marginal", "reference"])
+def test_posteriors_match_the_published_values(name, shared):
+    fitter = prepared(name, book=True, lengths=(None, 1000))
+    draws = fitter.fit({"answered": sapa_like(shared)}, 1).draws
+    assert_matches(draws, reference_values(shared)["posteriors"][0]["parameters"])
+
+
+@pytest.mark.parametrize("name", ["numpyro", "pymc_marginal", "reference"])
+def test_cauchy_tails_are_explored_when_nobody_answers(name):
+    """The exact posterior is then a reweighting of prior draws."""
+    from sbc_dropout.dropout.generator import draw_prior
+    from sbc_dropout.dropout.likelihood import Histogram, log_likelihood
+
+    data, rng = {"answered": np.zeros(200, dtype=int)}, np.random.default_rng(0)
+    prior = {key: draw_prior(each, rng, 200_000) for key, each in BOOK_MODEL.priors.items()}
+    weights = np.exp(log_likelihood(BOOK_MODEL, prior, Histogram.of(data["answered"])))
+    posterior = prepared(name, book=True, lengths=(None, 1000)).fit(data, 2)
+    assert (WANDERED in posterior.notes) == (name != "reference")
+    for key in NAMES:
+        cuts = np.quantile(prior[key], (0.1, 0.5, 0.9), weights=weights, method="inverted_cdf")
+        below = (posterior.draws[key].reshape(-1, 1) < cuts).mean(axis=0)
+        np.testing.assert_allclose(below, (0.1, 0.5, 0.9), atol=0.06)
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "fault", "direction"),
+    [("pymc_discrete", {"step": "gibbs"}, "blog", 1), ("jags", {}, "script", -1)],
+)
+def test_latent_samplers_match_the_reference_unless_off_by_a_page(name, options, fault, direction):
+    data = survey(200)
+    exact = moments(prepared("reference").fit(data, 1).draws, NAMES)
+    book, faulty = (
+        prepared(name, people=200, page_rule=rule, **options).fit(data, 1).draws
+        for rule in ("book", fault)
+    )
+    assert_matches(book, exact, mean_error=0.3, sd_error=0.2)
+    assert (
+        direction * (faulty["theta"].mean() - exact["theta"]["mean"]) > 0.5 * exact["theta"]["sd"]
+    )
+
+
+def test_an_easy_survey_gets_plain_nuts():
+    assert prepared("numpyro").fit(survey(23_680), 1).notes == ()
+
+
+def test_a_batch_gives_each_survey_its_own_posterior():
+    fitter = make_fitter(SAPA_MODEL, make_potential(SAPA_MODEL), Settings(draws=700), batch=4)
+    datasets = [survey(2000, theta=0.1), {"answered": np.array([0, 322])}, survey(500, theta=0.3)]
+    for data, posterior in zip(datasets, fitter.fit_many(datasets, [1, 2, 3]), strict=True):
+        assert posterior.draws["theta"].shape == (2, 700)
+        assert_matches(
+            posterior.draws, moments(prepared("reference").fit(data, 1).draws, NAMES), 0.2
+        )

@@ -1,0 +1,143 @@
+import numpy as np
+import pandas as pd
+import pytest
+from arviz_stats.base import array_stats
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import stats
+
+from benchmarks import checker
+from sbc_dropout.calibration.diagnostics import diagnose
+from sbc_dropout.calibration.loo import leave_one_out, rank_models
+from sbc_dropout.calibration.posterior import find_ridges
+from sbc_dropout.calibration.scores import COLUMNS, score, thin
+from sbc_dropout.calibration.uniformity import ecdf_band, rank_p_values
+from sbc_dropout.calibration.verdicts import add_z_and_contraction, decide, judge_quantities
+
+
+def scored(truths, draws):
+    return pd.DataFrame(score(truths, draws, np.random.default_rng(1)), columns=COLUMNS)
+
+
+@given(st.sampled_from([1, 2, 5, 10**9]), st.integers(1, 3), st.integers(8, 40))
+def test_exact_draws_give_uniform_pit_values_ties_included(distinct, chains, draws):
+    rng = np.random.default_rng(distinct + draws)
+    truths, sample = (rng.integers(distinct, size=s) for s in (400, (400, chains, draws)))
+    table = scored(truths.astype(float), sample.astype(float))
+    assert stats.kstest(table["pit"], "uniform").pvalue > 1e-4
+    assert table["rank"].between(0, table["max_rank"]).all()
+
+
+def test_diagnostics_equal_those_of_arviz():
+    draws = np.exp(checker.noise(np.random.default_rng(0), 0.7, 5)[..., :301])
+    found = diagnose(draws)
+    np.testing.assert_allclose(found.rhat, array_stats.rhat(draws))
+    np.testing.assert_allclose(found.ess_bulk, array_stats.ess(draws, method="bulk"))
+
+
+def test_a_lone_chain_is_split_and_constant_draws_have_no_ess():
+    found = diagnose(np.array([[np.arange(100.0)], [np.ones(100)]]))
+    assert found.rhat[0] > 1.5 and np.isnan(found.ess_bulk[1])
+
+
+def test_thinning_leaves_near_independent_draws():
+    chains = checker.noise(np.random.default_rng(0), 0.9, 200)
+    kept = [thin(x, ess) for x, ess in zip(chains, diagnose(chains).ess_bulk, strict=True)]
+    assert abs(np.mean(np.concatenate([x[1:] * x[:-1] for x in kept]))) < 0.06
+
+
+def test_ranks_in_the_lower_half_and_a_few_stuck_chains_are_both_caught():
+    pit = np.random.default_rng(0).random(1000)
+    assert min(rank_p_values(pit).values()) > 0.01
+    assert rank_p_values(pit / 2)["shift"] < 1e-9
+    stuck = np.r_[pit[30:], [0.001, 0.999] * 15]
+    assert rank_p_values(stuck)["extremes"] < 1e-6 < 0.05 < stats.kstest(stuck, "uniform").pvalue
+    with pytest.raises(ValueError, match="NaN"):
+        rank_p_values(np.r_[pit, np.nan])
+
+
+def test_the_band_holds_99_percent_of_whole_curves():
+    points, low, high = ecdf_band(200)
+    curves = (np.random.default_rng(5).random((3000, 200, 1)) <= points).mean(axis=1)
+    assert ((curves >= low) & (curves <= high)).all(axis=1).mean() == pytest.approx(0.99, abs=0.007)
+
+
+def judged(fault, simulations=40, autocorrelation=0.0):
+    ranks, pairs, _ = checker.fit_all(simulations, fault, autocorrelation, np.random.default_rng(1))
+    return judge_quantities(add_z_and_contraction(ranks), pairs).set_index("quantity")
+
+
+@pytest.mark.parametrize(
+    ("fault", "quantity", "name"),
+    [
+        ("shift of 0.3 SD", "intercept", "high"),
+        ("shift of 0.3 SD", "slope", "low"),
+        ("25% too narrow", "slope", "narrow"),
+        ("25% too wide", "slope", "wide"),
+        ("half the data ignored", "slope", "wide"),
+        ("prior returned", "log_likelihood", "wide"),
+        ("correlation lost", "log_likelihood", "wide"),
+    ],
+)
+def test_known_faults_are_caught_in_40_simulations(fault, quantity, name):
+    row = judged(fault).loc[quantity]
+    assert row["flagged"] and row["fault"] == name
+
+
+def test_effect_sizes_are_those_that_were_planted():
+    assert judged("shift of 0.3 SD")["shift"]["intercept"] == pytest.approx(0.3, abs=0.04)
+    assert judged("25% too narrow")["width_ratio"]["slope"] == pytest.approx(0.75, abs=0.03)
+
+
+@pytest.mark.parametrize("autocorrelation", [0.0, 0.9])
+def test_a_correct_approach_is_rarely_flagged(autocorrelation):
+    assert sum(checker.experiment(20, None, autocorrelation, seed)[0] for seed in range(25)) <= 1
+
+
+def test_few_fits_can_see_only_large_shifts():
+    assert judged(None, 3)["detectable_shift"].min() > 0.25 > judged(None)["detectable_shift"].max()
+
+
+def test_the_first_verdict_that_applies_is_given():
+    assert decide(100, 6, True, 0.1) == "unconverged"
+    assert decide(100, 5, True, 0.1) == "biased"
+    assert decide(100, 0, False, 0.26) == decide(0, 0, False, np.nan) == "inconclusive"
+    assert decide(100, 0, False, 0.25) == "faithful"
+
+
+def test_histogram_loo_equals_arviz_on_every_respondent():
+    import arviz as az
+
+    rng, counts = np.random.default_rng(0), np.array([30, 1, 12, 5])
+    cells = {
+        k: stats.poisson.logpmf(np.arange(4), rng.gamma(40, k / 40, (2, 500, 1))) for k in (1, 2)
+    }
+    table = rank_models(
+        {k: leave_one_out(x) for k, x in cells.items()}, dict.fromkeys(cells, True), counts
+    )
+    people = {
+        k: az.loo(
+            az.from_dict({"log_likelihood": {"y": np.repeat(x, counts, -1)}}),
+            reff=1,
+            pointwise=True,
+        )
+        for k, x in cells.items()
+    }
+    for k, theirs in people.items():
+        ours = table.loc[k, ["elpd_loo", "se", "p_loo"]].to_numpy(float)
+        np.testing.assert_allclose(ours, [theirs.elpd, theirs.se, theirs.p], atol=0.01)
+    gap = people[1].elpd_i - people[2].elpd_i
+    assert table["diff_se"].max() == pytest.approx(float(gap.std()) * np.sqrt(48), abs=0.01)
+
+
+def test_a_model_that_did_not_converge_is_never_ranked_first():
+    scores = {"sound": np.full((2, 9, 3), -2.0), "lost": np.full((2, 9, 3), 5.0)}
+    loo = {name: leave_one_out(x) for name, x in scores.items()}
+    table = rank_models(loo, {"sound": True, "lost": False}, np.ones(3))
+    assert list(table.index) == ["sound", "lost"] and table["elpd_diff"]["sound"] == 0
+
+
+def test_two_scales_that_trade_off_are_a_ridge_and_two_loose_ones_are_not():
+    angle, *loose = np.random.default_rng(0).uniform(0, np.pi / 2, (3, 2000))
+    scalars = {"a": np.sin(angle), "b": np.cos(angle), "c": loose[0], "d": loose[1]}
+    assert find_ridges(scalars) == [("a", "b")]

@@ -1,0 +1,99 @@
+import contextlib
+import shutil
+import sqlite3
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from sbc_dropout import InputError, rebuild_report
+from sbc_dropout.engine.fit import Fit
+from sbc_dropout.engine.folder import replacing
+from sbc_dropout.engine.sandbox import timed_out
+from sbc_dropout.engine.store import open_store
+
+FIXTURE = Path(__file__).parent / "fixtures" / "format_1"
+
+
+def fit(index):
+    draws = np.full((1, 2, 200), index + 0.5)
+    return Fit(index, "ok", 1.0, {"names": ["x"], "chains": 2}, np.zeros((1, 13)), draws)
+
+
+@pytest.fixture
+def stored(tmp_path):
+    with open_store(tmp_path) as store:
+        store.add("key", map(fit, range(40)))
+    return tmp_path / "store.sqlite"
+
+
+def intact(folder):
+    with open_store(folder) as store:
+        fits = list(store.fits("key", 1000, draws=True))
+    assert all((each.draws == each.simulation + 0.5).all() for each in fits)
+    return len(fits)
+
+
+def test_a_store_of_format_1_opens_whole(tmp_path):
+    shutil.copy(FIXTURE / "store.sqlite", tmp_path)
+    results = rebuild_report(tmp_path)
+    pd.testing.assert_frame_equal(*(pd.read_csv(f / "ranks.csv") for f in (tmp_path, FIXTURE)))
+    assert results.verdicts["pairs"].tolist() == [2, 2] and results.verdicts["failed"].sum() == 1
+
+
+@pytest.mark.parametrize(
+    ("damage", "fewest"), [("a flipped byte", 39), ("a page", 38), ("cut", 25)]
+)
+def test_damage_is_reported_and_intact_fits_are_kept(damage, fewest, stored):
+    content = bytearray(stored.read_bytes())
+    middle = content.index(np.float64(20.5).tobytes() * 9)
+    if damage == "a flipped byte":
+        content[middle] ^= 1
+    elif damage == "a page":
+        content[middle // 4096 * 4096 : middle // 4096 * 4096 + 4096] = b"\xff" * 4096
+    else:
+        del content[len(content) * 3 // 4 :]
+    stored.write_bytes(content)
+    with pytest.raises(InputError, match="was damaged"):
+        intact(stored.parent)
+    assert fewest <= intact(stored.parent) < 40
+    assert (stored.parent / "store.damaged-1.sqlite").read_bytes() == content
+
+
+@pytest.mark.parametrize(
+    ("change", "said"),
+    [
+        ("PRAGMA user_version = 2", "newer"),
+        ("PRAGMA application_id = 0", "not written by"),
+        ("", "not a store"),
+    ],
+)
+def test_a_store_that_is_not_ours_to_read_is_left_as_it_is(change, said, stored):
+    with contextlib.closing(sqlite3.connect(stored)) as connection:
+        connection.execute(change)
+    if not change:
+        stored.write_text("notes " * 100)
+    before = stored.read_bytes()
+    with pytest.raises(InputError, match=said):
+        intact(stored.parent)
+    assert stored.read_bytes() == before
+
+
+def test_a_timeout_is_tried_again_only_under_a_longer_limit(tmp_path):
+    with open_store(tmp_path) as store:
+        store.add("key", [timed_out(0, 5.0)])
+        assert [store.finished("key", limit) for limit in (4, 5, 6, None)] == [
+            {0},
+            {0},
+            set(),
+            set(),
+        ]
+
+
+def test_a_write_that_fails_leaves_the_old_file(tmp_path):
+    (tmp_path / "page").write_text("old")
+    with pytest.raises(InputError, match="No space"), replacing(tmp_path / "page") as draft:
+        draft.write_text("half")
+        raise OSError(28, "No space left on device")
+    assert [file.read_text() for file in tmp_path.iterdir()] == ["old"]
