@@ -4,6 +4,8 @@ The model is a conjugate regression with two correlated coefficients, so exact p
 cheap. Every fit goes through the product's own scoring, pairing and judging.
 """
 
+import multiprocessing
+import os
 import sys
 from concurrent.futures import ProcessPoolExecutor
 from functools import cache
@@ -17,6 +19,7 @@ from sbc_dropout.calibration import scores
 from sbc_dropout.calibration.diagnostics import diagnose
 from sbc_dropout.calibration.paired import compare
 from sbc_dropout.calibration.verdicts import FALSE_ALARMS, add_z_and_contraction, judge_quantities
+from sbc_dropout.engine.sandbox import WORKER_ENVIRONMENT
 
 NAMES = ("intercept", "slope", "log_likelihood")
 DESIGN = np.column_stack([np.ones(20), np.linspace(0, 2, 20)])
@@ -130,7 +133,8 @@ def main(scale):
     cases = [(n, None, rho, 1000 if n == 20 else 500) for n in (20, 5000) for rho in (0.0, 0.9)]
     cases += [(40, fault, 0.0, 200) for fault in FAULTS]
     print("| Approach | Simulations | Repeats | Flagged | By ranks alone | By simuk's check |")
-    with ProcessPoolExecutor() as pool:
+    os.environ.update(WORKER_ENVIRONMENT)
+    with ProcessPoolExecutor(mp_context=multiprocessing.get_context("spawn")) as pool:
         for index, (n, fault, rho, repeats) in enumerate(cases):
             seeds = [(index, repeat) for repeat in range(int(repeats * scale))]
             columns = ([value] * len(seeds) for value in (n, fault, rho))

@@ -22,7 +22,8 @@ def main():
         row(
             f"{platforms}, {workers} workers",
             f"{usage.seconds:.0f} s, {seconds['cpu', 2] / usage.seconds:.1f}× two cores",
-            f"{found['seconds_per_fit'] * 1000:.1f} ms a fit, set-up {found['setup_seconds']:.0f} s",
+            f"{found['seconds_per_fit'] * 1000:.1f} ms a fit",
+            f"set-up {found['setup_seconds']:.0f} s",
             f"{found['verdict']}, {found['failed']} failed",
         )
 

@@ -71,7 +71,8 @@ def main():
             title,
             f"ours {usage.seconds:.1f} s, {summary['approaches']['nuts']['verdict']}",
             f"simuk {theirs:.2f} s a fit",
-            f"{500 * theirs / usage.seconds:.0f}× as it runs, {250 * theirs / usage.seconds:.0f}× on both cores",
+            f"{500 * theirs / usage.seconds:.0f}× as it runs",
+            f"{250 * theirs / usage.seconds:.0f}× on both cores",
         )
 
 

@@ -34,7 +34,8 @@ def files():
             row(
                 f"{rows:,} × 719, {len(models)} models",
                 f"simulate {made.seconds:.1f} s, {made.parent_gb:.2f} GB",
-                f"fit {used.seconds:.1f} s, {used.parent_gb:.2f} GB + worker {used.worker_gb:.2f} GB",
+                f"fit {used.seconds:.1f} s, {used.parent_gb:.2f} GB",
+                f"worker {used.worker_gb:.2f} GB",
             )
 
 

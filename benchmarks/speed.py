@@ -37,7 +37,8 @@ def ours(title, adapter, simulations, *options, approach=None, **settings):
         f"mean {found['seconds_per_fit']:.3g} s, ESS {found['ess_bulk']:.0f}",
         f"whole run {usage.seconds:.1f} s, set-up {found['setup_seconds']:.1f} s",
         f"{found['verdict']}, {found['unconverged']} unconverged",
-        f"parent {usage.parent_gb:.2f} GB, worker {usage.worker_gb:.2f} GB, page {megabytes:.1f} MB",
+        f"parent {usage.parent_gb:.2f} GB, worker {usage.worker_gb:.2f} GB",
+        f"page {megabytes:.1f} MB",
     )
     return found["seconds_per_fit"], found["ess_bulk"], usage.seconds
 

@@ -4,6 +4,7 @@ import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from sbc_dropout.custom.stated import portable
 from sbc_dropout.engine.code import user_code
 from sbc_dropout.engine.folder import claim
 from sbc_dropout.engine.plan import Plan
@@ -112,7 +113,7 @@ def _run_comparison(document: Document, out: Folder | None, execution: Execution
     name, folder = _destination(settings, document, out)
     for label, candidate in settings.compare.models.items():
         with at("compare", "models", label):
-            codes[label] = user_code(candidate.model, document.folder)
+            codes[label] = user_code(portable(candidate.model), document.folder)
     with at("compare", "table"):
         table = load_table(settings.compare.table, document.folder)
     with claim(folder, COMPARISON_FILES):

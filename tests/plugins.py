@@ -25,7 +25,10 @@ def prior(data, *, seed, log=None, pause=0.0, draws=100):
 
 def as_datatree(data, *, seed):
     from arviz_base import from_dict
+    from numpyro.infer import MCMC
 
+    # ArviZ's lazy import of NumPyro must not leave it half made.
+    assert MCMC and sys.modules["numpyro"].infer.initialization
     data["answered"][:] = 0  # Must not reach the log-likelihood.
     stats = {"diverging": np.arange(200).reshape(2, 100) < 3}
     return from_dict({"posterior": prior(data, seed=seed), "sample_stats": stats})

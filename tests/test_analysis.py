@@ -97,9 +97,12 @@ def test_page_probabilities_agree_with_the_discrete_pymc_models_draws(results):
 
 def test_the_first_screen_says_when_no_model_fits(tmp_path, capsys):
     (tmp_path / "odd.csv").write_text("n,people\n1,500\n2,5\n3,500\n4,5\n9,500\n")
-    arguments = f"--count n --weight people --pages 4x4 --stop-page 2 --models model1,model3 --out {tmp_path}"
+    arguments = "--count n --weight people --pages 4x4 --stop-page 2 --models model1,model3"
     for _ in range(2):  # The second run must know the first one's files as its own.
-        assert main(["fit", str(tmp_path / "odd.csv"), *arguments.split()]) == 0
+        assert (
+            main(["fit", str(tmp_path / "odd.csv"), *arguments.split(), "--out", str(tmp_path)])
+            == 0
+        )
     assert "1,510 people" in capsys.readouterr().out
     assert "No model fits these data" in first_screen(tmp_path / "index.html")
 

@@ -13,6 +13,7 @@ from scipy import stats
 from sbc_dropout import InputError
 from sbc_dropout.base import Settings
 from sbc_dropout.custom import samplers
+from sbc_dropout.custom.stated import portable
 from sbc_dropout.custom.study import ModelStudy
 from sbc_dropout.engine.code import user_code
 from tests.helpers import ROOT, assert_matches
@@ -70,7 +71,7 @@ def simulator(mu, seed):
 
 def study_of(model, table=None, **settings):
     codes = {k: user_code(settings[k], ROOT) for k in ("simulator", "keep") if k in settings}
-    return ModelStudy(user_code(model, ROOT), table or {"y": Y}, **settings | codes)
+    return ModelStudy(user_code(portable(model), ROOT), table or {"y": Y}, **settings | codes)
 
 
 def draw(study, seed=1):

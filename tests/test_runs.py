@@ -38,7 +38,7 @@ def test_a_datatree_counts_like_a_dict_and_constant_draws_are_unconverged(tmp_pa
     assert results.verdicts["flagged"]["mine"] == ["log_likelihood"]
     assert results.verdicts["divergences"]["mine"] == 180
     assert results.ranks.groupby(["simulation", "quantity"])["truth"].nunique().eq(1).all()
-    new = results.rank_quantity(lambda draws, data: 2 * draws["theta"] + data["answered"].size)
+    new = results.rank_quantity(lambda draws, data: draws["theta"] * 2.0 ** len(data["answered"]))
     np.testing.assert_array_equal(new["rank"], results.ranks.query("quantity == 'theta'")["rank"])
 
 

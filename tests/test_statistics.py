@@ -75,7 +75,7 @@ def judged(fault, simulations=40, autocorrelation=0.0):
         ("25% too narrow", "slope", "narrow"),
         ("25% too wide", "slope", "wide"),
         ("half the data ignored", "slope", "wide"),
-        ("prior returned", "log_likelihood", "wide"),
+        ("prior returned", "log_likelihood", "low"),
         ("correlation lost", "log_likelihood", "wide"),
     ],
 )
@@ -127,7 +127,7 @@ def test_histogram_loo_equals_arviz_on_every_respondent():
         ours = table.loc[k, ["elpd_loo", "se", "p_loo"]].to_numpy(float)
         np.testing.assert_allclose(ours, [theirs.elpd, theirs.se, theirs.p], atol=0.01)
     gap = people[1].elpd_i - people[2].elpd_i
-    assert table["diff_se"].max() == pytest.approx(float(gap.std()) * np.sqrt(48), abs=0.01)
+    assert table["diff_se"].max() == pytest.approx(float(gap.std(ddof=1)) * np.sqrt(48), abs=0.01)
 
 
 def test_a_model_that_did_not_converge_is_never_ranked_first():

@@ -35,6 +35,11 @@ def _distribution(prior: Prior) -> str:
 
 
 def model_text(model: Model, page_rule: str) -> str:
+    """α is geometric, with all values beyond the last page as one, so JAGS can enumerate it.
+
+    As `1 + dnegbin(theta, 1)` it gets JAGS's discrete slice sampler, and θ comes out about 0.07
+    posterior SD too high, in long chains too.
+    """
     priors = "\n".join(f"  {name} ~ {_distribution(p)}" for name, p in model.priors.items())
     stop, pages = "", _PAGES[page_rule]
     if model.stop_page:
@@ -42,10 +47,11 @@ def model_text(model: Model, page_rule: str) -> str:
     return f"""model {{
 {priors}
   for (page in 1:last) {{ psi[page] <- ilogit(beta0 + beta1 * page) }}
+  for (page in 1:last) {{ quits[page] <- theta * pow(1 - theta, page - 1) }}
+  quits[last + 1] <- pow(1 - theta, last)
   for (i in 1:length(y)) {{
     {stop}
-    stays[i] ~ dnegbin(theta, 1)
-    alpha[i] <- 1 + stays[i]
+    alpha[i] ~ dcat(quits)
     pages[i] <- {pages}
     y[i] ~ dbin(psi[pages[i]], items[pages[i]])
   }}
@@ -64,7 +70,7 @@ def _r_dump(values: Mapping[str, Any]) -> str:
 
 def prepare(study: DropoutStudy, settings: Settings) -> Fitter:
     model, rule = study.model, settings.options["page_rule"]
-    chains, warmup, draws = settings.lengths(chains=2, warmup=500, draws=2000)
+    chains, warmup, draws = settings.lengths(chains=2, warmup=300, draws=2500)
     last = model.survey.pages
     layout = {"last": last, "items": model.survey.items_seen, "cuts": range(1, last + 1)}
     script = [
@@ -87,7 +93,7 @@ def prepare(study: DropoutStudy, settings: Settings) -> Fitter:
             "script": "\n".join(script) + "\n",
         }
         for chain, start in enumerate(feasible_starts(model, data["answered"], chains, rng, rule)):
-            state = start.values | {"stays": start.latents.patience - 1}
+            state = start.values | {"alpha": np.minimum(start.latents.patience, last + 1)}
             state |= {"z": start.latents.instructed} if model.stop_page else {}
             stream = {".RNG.name": "base::Mersenne-Twister", ".RNG.seed": rng.integers(1, 2**31)}
             files[f"start{chain + 1}.R"] = _r_dump(state | stream)

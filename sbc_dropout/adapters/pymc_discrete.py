@@ -91,7 +91,7 @@ def prepare(study: DropoutStudy, settings: Settings) -> Fitter:
     stated = build_model(model, ones, rule)
     names = [var.name for var in stated.continuous_value_vars]
     if settings.options["step"] == "gibbs":
-        chains, warmup, draws = settings.lengths(chains=2, warmup=150, draws=1000)
+        chains, warmup, draws = settings.lengths(chains=2, warmup=150, draws=2500)
         sample = _gibbs_sampler(stated, model, rule)
     else:
         chains, warmup, draws = settings.lengths(chains=2, warmup=500, draws=500)

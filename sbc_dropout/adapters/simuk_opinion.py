@@ -6,6 +6,7 @@ import logging
 from typing import Any
 
 import numpy as np
+import numpyro
 import simuk
 
 from sbc_dropout.base import Data, Fitter, OwnRanks, Settings
@@ -42,7 +43,6 @@ def _for_pymc(model: Model, people: int, chains: int, warmup: int, draws: int) -
 
 def _for_numpyro(model: Model, people: int, chains: int, warmup: int, draws: int) -> dict[str, Any]:
     import jax
-    import numpyro
     import numpyro.distributions as dist
 
     from sbc_dropout.adapters.parts.cells import to_cells

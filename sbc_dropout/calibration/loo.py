@@ -37,7 +37,8 @@ def leave_one_out(log_likelihood: Array) -> Pointwise:
 def _total(values: Array, counts: Array) -> tuple[float, float]:
     """The sum over observations, and its standard error."""
     total = float(counts @ values)
-    return total, np.sqrt(counts @ (values - total / counts.sum()) ** 2)
+    count = counts.sum()
+    return total, np.sqrt(counts @ (values - total / count) ** 2 * count / max(count - 1, 1))
 
 
 def rank_models(

@@ -33,13 +33,8 @@ def _forward(inputs: list[Any], outputs: list[Any]) -> Callable[..., list[Array]
 class PymcModel:
     framework = "PyMC"
 
-    def __init__(self, model: Any) -> None:
-        self.labels: dict[str, str] = {}
-        if not isinstance(model, pm.Model):
-            model.build()
-            if model.center_predictors:
-                self.labels["Intercept"] = "Intercept, at the predictors' means"
-            model = model.backend.model
+    def __init__(self, model: pm.Model, labels: dict[str, str]) -> None:
+        self.labels = labels
         names = [rv.name for rv in model.free_RVs]  # A clone has them in another order.
         self.model = model = clone_model(model)
         self._free = free = [model[name] for name in names]
@@ -97,7 +92,7 @@ class PymcModel:
         return self._scorer(draws, data)
 
     def _compile_scorer(self, example: Data) -> Callable[[Values, Data], Array]:
-        model, slots = PymcModel(remove_value_transforms(self.model)).taking(example, {})
+        model, slots = PymcModel(remove_value_transforms(self.model), {}).taking(example, {})
         terms = model.logp([*model.observed_RVs, *model.potentials], sum=False)
         single = [model.rvs_to_values[model[name]] for name in self.shapes]
         batched = [pt.tensor(dtype=x.dtype, shape=(None, *x.type.shape)) for x in single]

@@ -1,10 +1,9 @@
 """A user's model, seen in the same way whatever its framework."""
 
-import contextlib
 import inspect
 import sys
 from collections.abc import Callable, Collection, Mapping
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -39,36 +38,44 @@ class Stated(Protocol):
         """A NumPyro model of the data that records `wanted`. It also observes `near`."""
 
 
+class BuiltBambi(NamedTuple):
+    model: Any
+    labels: dict[str, str]
+
+
+def portable(source: Any) -> Any:
+    """A Bambi model holds its maker's whole namespace, so only its PyMC model goes to workers."""
+    if "bambi" not in sys.modules or not isinstance(source, sys.modules["bambi"].Model):
+        return source
+    source.build()
+    centred = {"Intercept": "Intercept, at the predictors' means"}
+    return BuiltBambi(source.backend.model, centred if source.center_predictors else {})
+
+
 def load_model(source: Any, table: Mapping[str, Any], observed: Collection[str] = ()) -> Stated:
     """From a PyMC or Bambi model, a function that builds one, or a NumPyro model function."""
     if callable(source) and not _is_pymc(source):
+        from sbc_dropout.custom.numpyro_model import Guess, NumpyroModel
+
         arguments = _arguments(source, table)
-        with _numpyro_seed():
+        with Guess():  # Only a call tells a function's framework, and NumPyro's needs a seed.
             built = source(**arguments)
         if not _is_pymc(built):
-            from sbc_dropout.custom.numpyro_model import NumpyroModel
-
             return NumpyroModel(source, arguments, observed)
         source = built
+    source, labels = portable(source), {}
+    if isinstance(source, BuiltBambi):
+        source, labels = source
     if not _is_pymc(source):
         raise InputError(f"a {type(source).__name__} is not a PyMC, Bambi or NumPyro model.")
     from sbc_dropout.custom.pymc_model import PymcModel
 
-    return PymcModel(source)
+    return PymcModel(source, labels)
 
 
 def _is_pymc(value: Any) -> bool:
     loaded = [sys.modules[name] for name in ("pymc", "bambi") if name in sys.modules]
     return isinstance(value, tuple(module.Model for module in loaded))
-
-
-def _numpyro_seed() -> contextlib.AbstractContextManager[Any]:
-    """A function must be called to tell its framework, and NumPyro's can't be without a seed."""
-    if "numpyro" not in sys.modules:
-        return contextlib.nullcontext()
-    from sbc_dropout.custom.numpyro_model import Guess
-
-    return Guess()
 
 
 def _arguments(function: Callable[..., Any], table: Mapping[str, Any]) -> dict[str, Any]:

@@ -78,6 +78,10 @@ class FileCode:
         return self.name, self.sources, _versions_behind(self.imports)
 
     def load(self) -> Any:
+        for name in self.imports:
+            # ArviZ leaves lazy stand-ins for NumPyro and JAX, which `from numpyro.infer import …`
+            # would leave half made. Touching one loads it whole.
+            getattr(sys.modules.get(name), "__version__", None)
         module = _import_sources(self.path, self.sources)
         if not hasattr(module, self.function):
             raise InputError(f"{self.path.name} has nothing named '{self.function}'.")
@@ -107,7 +111,11 @@ type Code = Builtin | FileCode | LiveCode
 def user_code(source: str | Callable[..., Any] | Any, folder: Path) -> FileCode | LiveCode:
     """From `file.py:function`, relative to `folder`, or from the object itself."""
     if not isinstance(source, str):
-        return _live_code(source)
+        try:
+            return _live_code(source)
+        except (TypeError, pickle.PicklingError) as error:
+            advice = "Put it in a file, and name it as file.py:function."
+            raise InputError(f"it can't be sent to a worker ({error}). {advice}") from None
     file, _, function = source.rpartition(":")
     if not file.endswith(".py") or not function.isidentifier():
         raise InputError(f"write '{source}' as file.py:function.")
@@ -148,7 +156,7 @@ def _live_code(value: Any) -> LiveCode:
     own = path.suffix == ".py" and not any(
         path.is_relative_to(sysconfig.get_path(place)) for place in ("purelib", "stdlib")
     )
-    if not own or module is None:
+    if not own or module is None or module.__name__.startswith("sbc_dropout."):
         return LiveCode(name, cloudpickle.dumps(value), None)
     # By value, so that a worker needs no access to the file.
     cloudpickle.register_pickle_by_value(module)

@@ -10,6 +10,7 @@ from pydantic import AfterValidator, BeforeValidator, Field
 from sbc_dropout import limits
 from sbc_dropout.adapters.catalogue import CUSTOM
 from sbc_dropout.base import Data
+from sbc_dropout.custom.stated import portable
 from sbc_dropout.custom.study import ModelStudy
 from sbc_dropout.engine.code import Code, user_code
 from sbc_dropout.engine.plan import Plan, Subject
@@ -125,7 +126,7 @@ def _study(section: StudySection, folder: Path) -> ModelStudy:
         if datasets and (section.simulator or section.keep or section.posterior):
             raise ValueError("ready-made data sets leave no room for simulator, keep or posterior.")
     return ModelStudy(
-        code(section.model, "model"),
+        code(portable(section.model), "model"),
         table,
         section.observed,
         section.simulator and code(section.simulator, "simulator"),

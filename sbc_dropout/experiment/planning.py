@@ -9,6 +9,7 @@ from typing import Any
 
 from sbc_dropout.adapters.catalogue import DROPOUT, Entry
 from sbc_dropout.base import Array, Settings, Study
+from sbc_dropout.custom.stated import portable
 from sbc_dropout.dropout.models import Model
 from sbc_dropout.dropout.study import DropoutStudy
 from sbc_dropout.engine.code import Builtin, Code, user_code, versions
@@ -130,7 +131,7 @@ def _check_options(given: Mapping[str, Any], entry: Entry, folder: Path) -> dict
         with at("options", name):
             choose(name, "option", [*entry.options, *entry.code_options, *entry.chance_options])
             if name in entry.code_options:
-                options[name] = user_code(value, folder)
+                options[name] = user_code(portable(value), folder)
             elif name in entry.chance_options:
                 if not isinstance(value, float) or not 0 < value < 1:
                     raise ValueError(f"it should lie between 0 and 1, not at {value!r}.")

@@ -57,7 +57,7 @@ def _fault_clause(name: str, row: pd.Series) -> str:
     if row["fault"] in ("wide", "narrow"):
         return f"makes {name}'s intervals {number(row['width_ratio'])} times the right width"
     if row["fault"] == "strays":
-        return f"misses {name} badly in some fits"
+        return f"is far from the right posterior of {name} in some fits"
     return f"gets the distribution of {name} wrong"
 
 

@@ -54,6 +54,8 @@ class Table:
 
 class _Candidate(NamedTuple):
     wanted: int
+    split: bool  # into more than one column
+    even_rows: int  # as long as the header
     columns: int
     row: int
     head: list[list[str]]
@@ -81,7 +83,7 @@ def find_table(
     candidates = [found for way in ways if (found := _find_header(way, count_wanted))]
     if not candidates:
         raise InputError("it is empty.")
-    best = max(candidates, key=lambda found: found[:2])
+    best = max(candidates, key=lambda found: found[:4])
     rivals = [found for found in candidates if found.wanted == best.wanted]
     if best.wanted and len(rivals) > 1 and not is_text(source):
         raise InputError("several of its sheets or tables have those columns. Name one as `sheet`.")
@@ -117,4 +119,5 @@ def _find_header(
     wanted = [count_wanted(row) for row in head]
     enough = [index for index, count in enumerate(wanted) if count and 2 * count > max(wanted)]
     row = next((index for index in enough if index in broad), (enough or broad)[0])
-    return _Candidate(wanted[row], filled[row], row, head, reading)
+    even = sum(len(other) == len(head[row]) for other in head[row:])
+    return _Candidate(wanted[row], filled[row] > 1, even, filled[row], row, head, reading)
