@@ -36,6 +36,7 @@ def saved(tmp_path, content, name="file.csv"):
         "q_ survey, wave 2\n\n" + CLEAN,
         "sep=;\n" + CLEAN.replace(",", ";"),
         CLEAN.upper(),
+        CLEAN.replace("\n", ",7\n").replace("q_3,7", "q_3,"),
         CLEAN.replace("q_2", "Q_2"),
         CLEAN.replace("q_3\n", "q_3\nCase,Quality?,First,Second,Third\n"),
         CLEAN.replace("3,c", "id,quality,q_1,q_2,q_3\n3,c"),
@@ -57,6 +58,12 @@ def test_every_format_gives_the_same_counts(suffix, tmp_path):
         "frame": lambda: None,
     }[suffix]()
     assert read(frame if suffix == "frame" else path, **ITEMS).rows["answered"].tolist() == COUNTS
+
+
+@pytest.mark.parametrize(("label", "encoding"), [("怖撤哄埃", "utf-8"), ("élevé", "cp1252")])
+def test_labels_keep_their_letters(label, encoding, tmp_path):
+    path = saved(tmp_path, ("n,arm\n" + f"1,{label}\n" * 70).encode(encoding))
+    assert set(read(path, count="n", group="arm").rows["group"]) == {label}
 
 
 def test_qualtrics_headers_and_typed_text_are_understood(tmp_path):

@@ -20,7 +20,9 @@ from sbc_dropout.tables.header import MISSING, Table, find_table, naming
 
 type Record = tuple[int, list[str]]
 _NUMBER = re.compile(r"[+\-−]?\d+(?:[.,]\d*)?(?:e[+\-]?\d+)?", re.I)
-_TYPED_TEXT = re.compile(r"(.+?)(?:_\d+)?_TEXT|(.+?)\[(?:other|comment)\](?:\. .*)?", re.I | re.S)
+_TYPED_TEXT = re.compile(
+    r"(.+?)(?:[_ ]\d+)?[_ ]TEXT|(.+?)\[(?:other|comment)\](?:\. .*)?", re.I | re.S
+)
 _QUALTRICS_OWN = re.compile(
     r"Q_\D.*|.*_DO(_.*)?|.*_(First Click|Last Click|Page Submit|Click Count)"
 )
@@ -107,7 +109,7 @@ def _to_number(text: str) -> float | None:
 
 
 def _whole(table: Table, number: int, cells: Sequence[str], column: int) -> int:
-    text = cells[column].strip()
+    text = re.sub(r"(?<=\d)\s(?=\d{3}\b)", "", cells[column].strip())  # 1 295
     if text.isascii() and text.isdigit() and len(text) < 15:
         return int(text)
     value, place = _to_number(text), f"row {number}, column '{table.header[column]}'"

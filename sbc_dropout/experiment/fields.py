@@ -1,7 +1,7 @@
 """The kinds of value that several sections share."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Mapping
 from typing import Annotated, Any
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
@@ -25,14 +25,17 @@ class Section(BaseModel):
         return {} if given is None else given
 
 
-def choose(name: Any, kind: str, valid: Iterable[str]) -> str:
-    if not isinstance(name, str) or name not in valid:
-        raise ValueError(f"unknown {kind} '{name}'. {nearest(name, valid)}")
-    return name
+def choose(name: Any, kind: str, valid: Collection[str]) -> str:
+    """The valid name, whatever the letter case."""
+    spellings = {each.casefold(): each for each in valid} | {each: each for each in valid}
+    if found := spellings.get(str(name)) or spellings.get(str(name).casefold()):
+        return found
+    raise ValueError(f"unknown {kind} '{name}'. {nearest(name, valid)}")
 
 
 def between(low: int, high: int) -> BeforeValidator:
     def check(value: Any) -> int:
+        value = int(value) if isinstance(value, str) and value.isdecimal() else value
         if isinstance(value, bool) or not hasattr(value, "real") or value % 1 != 0:
             raise ValueError(f"it should be a whole number, not {str(value)[:60]!r}.")
         if value > high:

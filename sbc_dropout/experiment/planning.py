@@ -106,7 +106,8 @@ def plan_approach(
             adapter = user_code(name, folder)
             entry = Entry(f"Your function {adapter.name}.")
         else:
-            entry = catalogue[choose(name, "adapter", catalogue)]
+            name = choose(name, "adapter", catalogue)
+            entry = catalogue[name]
             adapter = Builtin(f"sbc_dropout.adapters.{name}", "prepare")
             adapter = Builtin(entry.module, name) if entry.module else adapter
         tools = _find_tools(entry)
@@ -129,7 +130,9 @@ def _check_options(given: Mapping[str, Any], entry: Entry, folder: Path) -> dict
     options: dict[str, Any] = {name: choices[0] for name, choices in entry.options.items()}
     for name, value in given.items():
         with at("options", name):
-            choose(name, "option", [*entry.options, *entry.code_options, *entry.chance_options])
+            name = choose(
+                name, "option", [*entry.options, *entry.code_options, *entry.chance_options]
+            )
             if name in entry.code_options:
                 options[name] = user_code(portable(value), folder)
             elif name in entry.chance_options:

@@ -45,8 +45,9 @@ def _priors(value: Any) -> dict[str, str]:
     texts = dict(PRESETS["book"])
     for name, text in value.items():
         with at(str(name)):
-            check_prior(choose(name, "parameter", SUPPORT), str(text))
-        texts[name] = text
+            parameter = choose(name, "parameter", SUPPORT)
+            check_prior(parameter, str(text))
+        texts[parameter] = text
     return texts
 
 

@@ -22,7 +22,8 @@ MISSING = ("", "na", "nan", "<na>", ".", "null", "#n/a", "#null!")
 
 @dataclass
 class Table:
-    header: list[str]
+    header: list[str]  # up to its last name
+    width: int  # with any nameless columns after that
     reading: Reading
     first_row: int  # rows are numbered from 1, as in a spreadsheet
     row_names: bool  # R's write.table gives its first column no heading
@@ -39,7 +40,7 @@ class Table:
                     raise InputError(f"it is over the limit of {limits.RESPONDENTS:,} rows.")
                 if not any(map(str.strip, cells)) and not (keep_blank and len(cells) >= width):
                     self.skipped["empty"] += 1
-                elif len(cells) < width or any(map(str.strip, cells[width:])):
+                elif len(cells) < width or any(map(str.strip, cells[self.width :])):
                     raise InputError(
                         f"row {number} has {len(cells)} cells, but the header has {width}. Is the "
                         "file cut short, a quote left open, or a note written below the table?"
@@ -93,12 +94,13 @@ def find_table(
     filled = [row for row in below if any(row)]
     return Table(
         header,
+        len(best.head[best.row]),
         best.reading,
         first_row=best.row + 2 + (imports[0] + 1 if imports else 0),
         # With one column, a second cell is more likely the far side of a decimal comma.
         row_names=len(header) > 1
         and bool(filled)
-        and all(len(row) == len(header) + 1 and row[-1] for row in filled)
+        and all(len(row) == len(best.head[best.row]) + 1 and row[-1] for row in filled)
         and len({row[0] for row in filled}) == len(filled),
         qualtrics=bool(imports),
     )

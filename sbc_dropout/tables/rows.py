@@ -1,5 +1,6 @@
 """Any supported file as a stream of rows of text."""
 
+import codecs
 import csv
 import io
 from collections.abc import Callable, Iterable, Iterator
@@ -55,13 +56,11 @@ def _texts(column: pd.Series) -> Any:
 
 
 def _text(path: Path, _: str | None, encoding: str | None) -> list[Reading]:
-    from charset_normalizer import from_path
+    from bs4.dammit import UnicodeDammit
 
-    tried = [encoding] if encoding else ["utf_8", "utf_16", "cp1252"]
-    decoded = from_path(path, cp_isolation=tried, threshold=1.0).best()
-    if decoded is None:
-        raise InputError(f"It is not text in {' or '.join(tried)}; name its `encoding`.")
-    content = decoded.output()
+    stated = [codecs.lookup(encoding).name] if encoding else []
+    text = UnicodeDammit(path.read_bytes(), stated, user_encodings=["utf-8", "windows-1252"])
+    content = (text.unicode_markup or "").encode()  # As bytes, it takes a quarter of the memory.
 
     def reading(separator: str) -> Reading:
         return lambda: csv.reader(
@@ -86,7 +85,7 @@ def _workbook(path: Path, sheet: str | None, _: str | None) -> list[Reading]:
     book = CalamineWorkbook.from_path(path)
 
     def reading(name: str) -> Reading:
-        cells = book.get_sheet_by_name(name)
+        cells = book.get_sheet_by_name(name, load_merged_cells=False)
         return lambda: ([_cell(x) if x != "" else "" for x in row] for row in cells.iter_rows())
 
     return list(map(reading, _choose(book.sheet_names, sheet)))
