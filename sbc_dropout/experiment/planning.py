@@ -39,12 +39,13 @@ def plan_dropout(
     study, survey = DropoutStudy(model, respondents, observed), model.survey
     catalogue = {key: entry for key, entry in DROPOUT.items() if model.name in entry.models}
     subject = Subject(
-        title=f"{model.name} surveys of {respondents:,} people",
+        title=f"surveys of {respondents:,} people",
         unit="survey",
         size=respondents,
         symbols=model.symbols,
         settings=survey.description
         | {
+            "Model": model.name,
             "Priors": ", ".join(f"{name} ~ {prior}" for name, prior in model.priors.items()),
         },
     )

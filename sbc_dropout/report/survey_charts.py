@@ -15,7 +15,7 @@ from sbc_dropout.report.panels import GUIDE, Chart, Panel, Row, colour, draw_row
 type Lines = Mapping[str, tuple[str, Array]]  # label: colour, draws (draw, page)
 _CURVES: dict[str, Callable[[ModelFit], Array]] = {
     "Share who reach each page": lambda fit: fit.retention,
-    "Chance to quit after each page, instructed stop included": lambda fit: fit.hazard,
+    "Chance to quit after each page, for any reason": lambda fit: fit.hazard,
     "ψ: the chance to answer an item, by how many pages a person saw": lambda fit: fit.psi,
 }
 
@@ -62,7 +62,9 @@ def _curve_panel(title: str, lines: Lines) -> Panel:
 
     def frame(axes: Axes) -> None:
         axes.set(
-            xlim=(0.6, pages.size + 0.4), ylim=span([band for _, band in bands]), xlabel="page"
+            xlim=(0.6, pages.size + 0.4),
+            ylim=span(np.r_[0, np.ravel([band for _, band in bands])]),
+            xlabel="page",
         )
         axes.xaxis.set_major_locator(MaxNLocator(14, integer=True))
         axes.yaxis.set_major_formatter(PercentFormatter(1))
@@ -88,10 +90,12 @@ def _curve_row(fits: Mapping[str, tuple[str, ModelFit]]) -> Row:
 
 
 def page_chart(results: AnalysisResults, colours: Mapping[str, str]) -> Chart:
+    names = dict.fromkeys(name for name in (results.chosen, "free_hazard") if name in results.fits)
+    beside = " Beside it, to the right, free_hazard lets every page differ." * (len(names) > 1)
     return Chart(
         "Page by page",
-        f"Under {results.chosen}, among people who answered anything, with 90% intervals.",
-        [_curve_row({"": (colours[results.chosen], results.fits[results.chosen])})],
+        f"Under {results.chosen}, among people who answered anything, with 90% intervals.{beside}",
+        [_curve_row({name: (colours[name], results.fits[name]) for name in names})],
     )
 
 

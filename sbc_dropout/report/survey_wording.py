@@ -15,6 +15,8 @@ ABOUT = {
     "overdispersed": "model3, where people differ in how much they skip",
 }
 
+_DISAGREEMENT = 0.05
+
 
 def share(draws: Array) -> str:
     """A share with its 90% interval, to as many places as the interval can bear."""
@@ -50,7 +52,9 @@ def estimates(fit: ModelFit) -> list[str]:
         worst = np.argsort(-fit.last_page[:, :-1].mean(axis=0))[:3]
         losses = [f"page {page + 1}, {share(fit.last_page[:, page])}" for page in worst]
         said.append(f"{share(fit.retention[:, -1])} of starters reach the last page.")
-        said.append(f"Most starters are lost after {'; '.join(losses)}.")
+        said.append(
+            f"The largest losses, as shares of all starters, come after {'; '.join(losses)}."
+        )
     return said
 
 
@@ -74,8 +78,8 @@ def cautions(results: AnalysisResults, name: str) -> list[str]:
         )
     elif row["check_freedom"] < 2:
         said.append(
-            f"{name} has about as many parameters as the data have distinct counts, so it could "
-            "match almost any histogram. That it passes the check says little."
+            f"With so few distinct counts, there is little that {name} could get wrong. "
+            "That it passes the check is weak evidence."
         )
     said += unsettled(name, fit.parameters, lambda key: fit.model.symbols.get(key, key))
     free_cells = fit.model.survey.items - 1
@@ -83,6 +87,13 @@ def cautions(results: AnalysisResults, name: str) -> list[str]:
         said.append(
             f"{name} has {row['size']} parameters, but the counts can settle only {free_cells}. "
             "They are not all identified, and the priors decide the rest."
+        )
+    tied = results.models.index[results.models["tied"] & results.models["converged"]]
+    finish = [float(np.median(results.fits[other].retention[:, -1])) for other in tied]
+    if name == results.chosen and finish and np.ptp(finish) > _DISAGREEMENT:
+        said.append(
+            f"Models that predict equally well disagree: they put the share who finish anywhere "
+            f"from {min(finish):.0%} to {max(finish):.0%}."
         )
     return said
 

@@ -105,9 +105,11 @@ def remarks(results: Results, label: str) -> list[str]:
     if row["divergences"]:
         said.append(f"{row['divergent']:,} fits had divergences, {row['divergences']:,} in all.")
     if row["pairs"] or row["pairs_left_out"]:
+        other = entry["reference"]["label"]
+        reference = "the reference posterior" if other == "reference" else other
         left = f", and {row['pairs_left_out']} left out because the reference was in doubt"
         said.append(
-            f"{row['pairs']:,} fits were compared with {entry['reference']['label']}"
+            f"{row['pairs']:,} fits were compared with {reference}"
             f"{left if row['pairs_left_out'] else ''}."
         )
     if row["rejected"]:

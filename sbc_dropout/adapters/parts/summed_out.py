@@ -24,7 +24,7 @@ from sbc_dropout.dropout.likelihood import Histogram, make_target, to_values
 from sbc_dropout.dropout.models import Model
 from sbc_dropout.dropout.starts import Landscape, draw_starts, explore
 
-WANDERED = "added moves between modes and along ridges"
+WANDERED = "added moves between modes and along ridges, where NUTS alone tends to diverge"
 RERAN = "ran again with more such moves after failing its own diagnostics"
 _MOVES = (60, 400, 2400)  # before each iteration, in successive attempts
 _SETTLING_MOVES = 3000
