@@ -15,6 +15,20 @@ type Values = dict[str, Array]
 DOUBTED = "doubted its own result"
 
 
+class ShownAsTable:
+    """Results that show as their `headline` DataFrame, in a terminal or a notebook."""
+
+    @property
+    def headline(self) -> Any:
+        raise NotImplementedError
+
+    def __repr__(self) -> str:
+        return self.headline.to_string()
+
+    def _repr_html_(self) -> str:
+        return self.headline.to_html()
+
+
 class Simulation(NamedTuple):
     truth: Values
     data: Data

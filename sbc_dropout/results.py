@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from sbc_dropout.base import DOUBTED, Array, Data, Values
+from sbc_dropout.base import DOUBTED, Array, Data, ShownAsTable, Values
 from sbc_dropout.calibration.paired import compare
 from sbc_dropout.calibration.scores import COLUMNS, flatten, score
 from sbc_dropout.calibration.verdicts import add_z_and_contraction, decide, judge_quantities
@@ -43,7 +43,7 @@ class Examples:
 
 
 @dataclass(frozen=True, repr=False)
-class Results:
+class Results(ShownAsTable):
     verdicts: pd.DataFrame  # by approach
     quantities: pd.DataFrame  # a row an approach and quantity
     ranks: pd.DataFrame  # a row a fit and quantity
@@ -57,7 +57,7 @@ class Results:
 
     @property
     def partial(self) -> bool:
-        return bool((self.verdicts["simulations"] < self.verdicts["planned"]).any())
+        return bool(self.verdicts["missing"].any())
 
     @property
     def unmet(self) -> list[str]:
@@ -91,14 +91,9 @@ class Results:
                         rows.append((approach.label, fit.simulation, *scores))
         return pd.DataFrame(rows, columns=["approach", "simulation", *COLUMNS])
 
-    def _headline(self) -> pd.DataFrame:
+    @property
+    def headline(self) -> pd.DataFrame:
         return self.verdicts[["verdict", "flagged", "simulations", "failed", "unconverged"]]
-
-    def __repr__(self) -> str:
-        return self._headline().to_string()
-
-    def _repr_html_(self) -> str:
-        return self._headline().to_html()
 
 
 def _score_new(fit: Fit, simulation: Any, function: Callable[..., Array], seed: int) -> Array:
@@ -181,6 +176,7 @@ def _load_approach(store: Store, entry: Entry, seed: int) -> dict[str, Any]:
         worst = next(store.fits(entry["key"], index + 1, index, draws=True))
     counts = {
         "planned": entry["simulations"],
+        "missing": entry["simulations"] - len(fits) + _missing(store, entry["reference"]),
         "pairs": pairs["simulation"].nunique(),
         "pairs_left_out": left_out,
         "setup_seconds": store.setup_seconds(entry["key"]),
@@ -193,6 +189,10 @@ def _load_approach(store: Store, entry: Entry, seed: int) -> dict[str, Any]:
         "pairs": pairs,
         "examples": Examples(parameters, notes, sketches, worst),
     }
+
+
+def _missing(store: Store, entry: Entry | None) -> int:
+    return entry["simulations"] - sum(1 for _ in _fits(store, entry)) if entry else 0
 
 
 def _verdict(

@@ -65,6 +65,12 @@ def flat_in_numpyro(y):
     numpyro.sample("y", dist.Normal(mu), obs=y)
 
 
+def custom_in_pymc(y):
+    with pm.Model() as model:
+        pm.CustomDist("y", pm.Normal("mu"), logp=lambda y, mu: -((y - mu) ** 2), observed=y)
+    return model
+
+
 def simulator(mu, seed):
     return {"y": np.random.default_rng(seed).normal(mu, 1, 4)}
 
@@ -163,6 +169,7 @@ def test_ready_made_data_sets_serve_a_model_that_cannot_simulate():
         (flat_in_numpyro, "'mu' has an improper prior"),
         (potential_in_pymc, "'fit' is a bare potential.*`simulator`"),
         (potential_in_numpyro, "'fit' is a bare potential"),
+        (custom_in_pymc, "can't be drawn from.*`simulator`"),
         (lambda why: None, "'why', which is no column"),
         (lambda: None, "neither returns a PyMC model"),
     ],

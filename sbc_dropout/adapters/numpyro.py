@@ -3,7 +3,7 @@
 from typing import Any
 
 import jax
-from numpyro.infer.util import potential_energy
+from numpyro import infer
 
 from sbc_dropout.adapters.parts.cells import Cells
 from sbc_dropout.adapters.parts.numpyro_model import summed_out
@@ -19,7 +19,7 @@ _GPU_BATCH = 1024
 def make_potential(model: Model) -> Potential:
     def potential(point: Any, cells: Cells) -> Any:
         values = dict(zip(model.parameters, point, strict=True))
-        return potential_energy(summed_out, (model, cells), {}, values)
+        return infer.util.potential_energy(summed_out, (model, cells), {}, values)
 
     return potential
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from sbc_dropout.base import Array, Values
+from sbc_dropout.base import Array, ShownAsTable, Values
 from sbc_dropout.calibration.diagnostics import RHAT_LIMIT, diagnose
 from sbc_dropout.calibration.scores import flatten
 
@@ -17,7 +17,7 @@ _RIDGE = 0.25
 
 
 @dataclass(frozen=True, repr=False)
-class RankedModels:
+class RankedModels(ShownAsTable):
     """Models fitted to one data set."""
 
     models: pd.DataFrame  # the ranking, best first
@@ -33,14 +33,9 @@ class RankedModels:
 
         return from_dict({"posterior": self.fits[model or self.chosen].draws})
 
-    def _headline(self) -> pd.DataFrame:
+    @property
+    def headline(self) -> pd.DataFrame:
         return self.models[["elpd_loo", "elpd_diff", "diff_se", "fits_data", "converged"]]
-
-    def __repr__(self) -> str:
-        return self._headline().to_string()
-
-    def _repr_html_(self) -> str:
-        return self._headline().to_html()
 
 
 def summarise_posterior(

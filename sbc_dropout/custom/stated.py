@@ -63,7 +63,7 @@ def load_model(source: Any, table: Mapping[str, Any], observed: Collection[str] 
         if not _is_pymc(built):
             return NumpyroModel(source, arguments, observed)
         source = built
-    source, labels = portable(source), {}
+    source, labels = portable(source), dict[str, str]()
     if isinstance(source, BuiltBambi):
         source, labels = source
     if not _is_pymc(source):

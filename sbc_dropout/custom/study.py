@@ -44,7 +44,13 @@ class ModelStudy:
     def example(self) -> Data:
         """The part of a data set that changes between simulations."""
         self._check()
-        return self._draw(0, np.random.default_rng(0))[1]
+        try:
+            return self._draw(0, np.random.default_rng(0))[1]
+        except NotImplementedError as error:
+            raise InputError(
+                f"one of its distributions can't be drawn from. Give a `simulator` of the data, or "
+                f"{_READY_MADE}. ({error})"
+            ) from None
 
     @property
     def near(self) -> Data:

@@ -5,8 +5,7 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-from numpyro.infer.hmc import hmc
-from numpyro.infer.util import ParamInfo
+from numpyro import infer  # `from numpyro.infer import …` would trip over ArviZ's lazy NumPyro.
 
 from sbc_dropout.adapters.parts.jax_setup import random_key
 
@@ -38,9 +37,9 @@ def advance(
     origin = jnp.zeros(leg.axes.shape[0])
     energies, gradients = jax.lax.map(lambda x: jax.value_and_grad(whitened(x))(origin), leg.points)
     chosen = (energies[1] - energies[0] < leg.allowance).astype(int)
-    begin, transition = hmc(whitened(leg.points[chosen]))
+    begin, transition = infer.hmc.hmc(whitened(leg.points[chosen]))
     state = begin(
-        ParamInfo(origin, energies[chosen], gradients[chosen]),
+        infer.util.ParamInfo(origin, energies[chosen], gradients[chosen]),
         num_warmup=0,
         step_size=leg.step,
         adapt_step_size=False,
@@ -65,7 +64,7 @@ def adaptive_chain(
     """NUTS with NumPyro's own warm-up: (start, data, seed) → points and divergences."""
 
     def run(start: Any, data: Any, seed: Any) -> tuple[Any, Any]:
-        begin, transition = hmc(lambda point: potential(point, data))
+        begin, transition = infer.hmc.hmc(lambda point: potential(point, data))
         state = begin(start, warmup, target_accept_prob=acceptance, rng_key=random_key(seed))
 
         def iterate(state: Any, _: None) -> Any:
