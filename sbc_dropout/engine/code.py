@@ -98,7 +98,11 @@ class LiveCode:
 
     @property
     def identity(self) -> Any:
-        return hashlib.sha256(self.pickled).hexdigest(), self.file
+        """Its own file's code is in the pickle, so other edits to that file cost no fits."""
+        file = self.file
+        beside = file and [source for source in file.sources if source[0] != file.path.name]
+        libraries = file and _versions_behind(file.imports)
+        return hashlib.sha256(self.pickled).hexdigest(), beside, libraries
 
     def load(self) -> Any:
         return _unpickle(self.pickled)
