@@ -1,6 +1,6 @@
 """Response files: time and memory from file to report, and whether the comparison is right.
 
-Name parts to run only those: files, calibration, selection.
+Name parts to run only those: files, calibration, selection, false_alarms.
 """
 
 import sys
@@ -10,6 +10,11 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.timing import command, row, run
+from sbc_dropout import simulate_survey
+from sbc_dropout.analysis.fitting import fit_model
+from sbc_dropout.base import Settings
+from sbc_dropout.calibration.loo import rank_models
+from sbc_dropout.calibration.posterior import has_converged
 from sbc_dropout.dropout.models import MODELS, Model
 from sbc_dropout.dropout.priors import PRESETS
 from sbc_dropout.dropout.survey import SAPA
@@ -56,11 +61,6 @@ def calibration():
 
 
 def selection(surveys=5):
-    from sbc_dropout import simulate_survey
-    from sbc_dropout.analysis.fitting import fit_model
-    from sbc_dropout.base import Settings
-    from sbc_dropout.calibration.loo import rank_models
-    from sbc_dropout.calibration.posterior import has_converged
 
     cases = [(name, seed) for name in MODELS for seed in range(surveys)]
     samples = [
@@ -96,6 +96,20 @@ def selection(surveys=5):
         )
 
 
+def false_alarms(surveys=400):
+
+    tables = (
+        simulate_survey(seed=k, priors="sapa", respondents=2000).table for k in range(surveys)
+    )
+    samples = [table["items_answered"].to_numpy() for table in tables]
+    fits = fit_model(Model("model3", SAPA, PRESETS["book"], True), samples, Settings(), 1)
+    p_values = np.array([fit.check.p_value for fit in fits])
+    row(
+        "the check on true models",
+        *(f"{np.mean(p_values < p):.1%} below {p}" for p in (0.005, 0.05, 0.5)),
+    )
+
+
 if __name__ == "__main__":
-    for part in sys.argv[1:] or ("files", "calibration", "selection"):
+    for part in sys.argv[1:] or ("files", "calibration", "selection", "false_alarms"):
         globals()[part]()

@@ -4,6 +4,7 @@ seed: 1
 compare:
   # For your own data, give the path of a file with total_bill, tip, sex, smoker, time and size.
   table: tips.py:simulated_table
+  source: Simulated data.   # shown in the report; change it with the table
   models:
     tip: tips.py:of_tip
     log_tip: {model: tips.py:of_log_tip, transform: log}

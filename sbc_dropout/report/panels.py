@@ -97,6 +97,7 @@ def span(values: Any, trim: float = 0.0) -> tuple[float, float]:
 
 def dots(axes: Axes, x: Array, y: Array, tint: str) -> None:
     """Points beyond the axes are drawn on their edge. As a bitmap, the size is bounded."""
-    x, y = np.clip(x[:2000], *axes.get_xlim()), np.clip(y[:2000], *axes.get_ylim())
+    step = 1 + len(x) // 2001
+    x, y = np.clip(x[::step], *axes.get_xlim()), np.clip(y[::step], *axes.get_ylim())
     size, alpha = (2.2, 0.4) if len(x) > 150 else (3.8, 0.75)
     axes.plot(x, y, "o", ms=size, mew=0, alpha=alpha, color=tint, rasterized=True, clip_on=False)

@@ -5,10 +5,15 @@ from typing import Any
 
 import numpy as np
 import pymc as pm
+import pytensor
 import pytensor.tensor as pt
 
 from sbc_dropout.base import Array
 from sbc_dropout.dropout.models import Model
+
+# With fast maths, newly compiled code and cached code round differently, so a fit would depend on
+# the worker that ran it.
+pytensor.config.numba__fastmath = False
 
 type Named = dict[str, Any]
 
