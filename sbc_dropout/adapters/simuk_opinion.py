@@ -56,7 +56,10 @@ def _for_numpyro(model: Model, people: int, chains: int, warmup: int, draws: int
         numpyro.sample("y", whole, obs=y)
 
     return {
-        "model": numpyro.infer.NUTS(stated, dense_mass=True),
+        # From NumPyro's default random start, many chains settle in a negligible mode.
+        "model": numpyro.infer.NUTS(
+            stated, dense_mass=True, init_strategy=numpyro.infer.init_to_median
+        ),
         "data_dir": {"y": np.zeros(people, dtype=int)},
         # simuk ranks the first chain only.
         "sample_kwargs": {
