@@ -1,6 +1,8 @@
 """Running experiments. Heavy imports wait until the settings have been checked."""
 
 import os
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -75,10 +77,20 @@ def _calibrate(plan: Plan, folder: Path, execution: Execution) -> "Results":
     return results
 
 
-def _run_surveys(document: Document, out: Folder | None, execution: Execution) -> "Results":
-    settings = SurveyCalibration.model_validate(document.settings)
+def _run_calibration[S: Header](
+    schema: type[S],
+    make_plan: Callable[[S, str, Path], Plan],
+    document: Document,
+    out: Folder | None,
+    execution: Execution,
+) -> "Results":
+    settings = schema.model_validate(document.settings)
     name, folder = _destination(settings, document, out)
-    return _calibrate(plan_surveys(settings, name, document.folder), folder, execution)
+    return _calibrate(make_plan(settings, name, document.folder), folder, execution)
+
+
+_run_surveys = partial(_run_calibration, SurveyCalibration, plan_surveys)
+_run_study = partial(_run_calibration, ModelCalibration, plan_models)
 
 
 def _run_analysis(
@@ -100,12 +112,6 @@ def _run_analysis(
         results = analyse(settings, responses, name, folder, execution, near)
         write_analysis(results)
     return results
-
-
-def _run_study(document: Document, out: Folder | None, execution: Execution) -> "Results":
-    settings = ModelCalibration.model_validate(document.settings)
-    name, folder = _destination(settings, document, out)
-    return _calibrate(plan_models(settings, name, document.folder), folder, execution)
 
 
 def _run_comparison(document: Document, out: Folder | None, execution: Execution) -> Any:

@@ -93,8 +93,9 @@ def _differences(groups: Mapping[str, ModelFit]) -> pd.DataFrame:
         return {"completion": fit.retention[:, -1]} | {k: x.ravel() for k, x in fit.draws.items()}
 
     first, *others = groups or [""]
+    baseline = values(groups[first]) if others else {}
     rows = [
-        (label, first, name, *np.quantile(x - values(groups[first])[name], (0.05, 0.5, 0.95)))
+        (label, first, name, *np.quantile(x - baseline[name], (0.05, 0.5, 0.95)))
         for label in others
         for name, x in values(groups[label]).items()
     ]

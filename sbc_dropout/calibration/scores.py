@@ -26,7 +26,7 @@ def flatten(values: Mapping[str, Array], lead: int) -> tuple[list[str], Array]:
     return names, np.array(rows, dtype=float)
 
 
-def to_pit(less: Array, equal: Array, count: Array | int, uniform: Array) -> Array:
+def to_pit(less: Array, equal: Array | int, count: Array | int, uniform: Array) -> Array:
     """Exactly uniform if the value and the `count` draws are exchangeable, ties included."""
     return (less + uniform * (equal + 1)) / (count + 1)
 

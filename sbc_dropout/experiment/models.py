@@ -74,9 +74,9 @@ def _produced(source: Any, folder: Path) -> Any:
     """The value itself, or what the function that it names returns."""
     if not callable(source) and not (isinstance(source, str) and ".py:" in source):
         return source
-    function = source if callable(source) else user_code(source, folder).load
     try:
-        return function() if callable(source) else function()()
+        function = source if callable(source) else user_code(source, folder).load()
+        return function()
     except Exception as error:
         raise ValueError(describe(error)) from None
 

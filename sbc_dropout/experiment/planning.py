@@ -50,14 +50,15 @@ def plan_dropout(
         },
     )
     approaches = plan_approaches(section, seed, study, respondents, catalogue, folder)
-    exact = ApproachSection(simulations=max(section.reference, 1))
-    reference = plan_approach("reference", exact, 1, seed, study, respondents, catalogue, folder)
-    reference = named_reference(section, approaches) or reference
+    context = section.reference, seed, study, respondents, catalogue, folder
+    reference = named_reference(section, approaches) or plan_approach(
+        "reference", ApproachSection(), *context
+    )
     opinions: tuple[Approach, ...] = ()
     if isinstance(section, SurveyCalibration) and section.simuk:
         with at("simuk"):
             opinions = _simuk_opinions(section.simuk, seed, study)
-    return Plan(name, seed, subject, approaches, reference if section.reference else None, opinions)
+    return Plan(name, seed, subject, approaches, reference, opinions)
 
 
 def named_reference(section: CalibrationSection, approaches: Sequence[Approach]) -> Approach | None:

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from sbc_dropout.calibration.scores import to_pit
 from sbc_dropout.calibration.verdicts import LEVELS
 from sbc_dropout.report import fit_charts, rank_charts, wording
 from sbc_dropout.report.exports import write_csv, write_summary
@@ -87,7 +88,12 @@ def _opinion_chart(results: Results, grid: Grid) -> Chart:
             (
                 str(tool),
                 GUIDE,
-                ((own["rank"] + rng.random(len(own))) / (own["max_rank"] + 1)).to_numpy(float),
+                to_pit(
+                    own["rank"].to_numpy(float),
+                    0,
+                    own["max_rank"].to_numpy(float),
+                    rng.random(len(own)),
+                ),
             )
             for tool, own in ranks.groupby("tool", sort=False)
         ]

@@ -18,7 +18,7 @@ def show_closing(results: Any) -> None:
     if isinstance(results, AnalysisResults):
         _show_analysis(results)
     elif isinstance(results, ComparisonResults):
-        _show_ranking(results.models, "fits_data", "converged")
+        _show_ranking(results.models)
         print(*(line for name in results.fits for line in cautions(results, name)), sep="\n")
     else:
         _show_verdicts(results)
@@ -41,7 +41,7 @@ def _show_verdicts(results: Results) -> None:
         print(f"Expected {label} to be {expected}, but it is {results.verdicts['verdict'][label]}.")
 
 
-def _show_ranking(models: pd.DataFrame, *flags: str) -> None:
+def _show_ranking(models: pd.DataFrame) -> None:
     rows = [
         (
             str(name),
@@ -49,17 +49,17 @@ def _show_ranking(models: pd.DataFrame, *flags: str) -> None:
             f"{number(row['elpd_diff'])} ± {number(row['diff_se'])}"
             if row["elpd_diff"] and row["converged"]
             else "",
-            *("yes" if row[flag] else "no" for flag in flags),
+            *("yes" if row[flag] else "no" for flag in ("fits_data", "converged")),
         )
         for name, row in models.iterrows()
     ]
-    show_table(("model", "elpd", "behind", *(flag.replace("_", " ") for flag in flags)), rows)
+    show_table(("model", "elpd", "behind", "fits data", "converged"), rows)
 
 
 def _show_analysis(results: AnalysisResults) -> None:
     totals = "{respondents:,} people gave {answers:,} answers; non-starters: {non_starters:,}."
     print(*results.responses.account, totals.format(**results.responses.totals), sep="\n")
-    _show_ranking(results.models, "fits_data", "converged")
+    _show_ranking(results.models)
     print(*survey_wording.cautions(results, results.chosen), f"Under {results.chosen}:", sep="\n")
     print(*survey_wording.estimates(results.fits[results.chosen]), sep="\n")
     if results.posterior_sbc:

@@ -31,7 +31,6 @@ _STYLE: Any = {
     "axes.formatter.limits": (-4, 5),
     "axes.formatter.useoffset": False,
     "lines.linewidth": 1.4,
-    "legend.frameon": False,
 }
 
 type Painter = Callable[[Axes], Any]
@@ -40,7 +39,7 @@ type Painter = Callable[[Axes], Any]
 class Panel(NamedTuple):
     caption: str
     colour: str
-    image: str = ""
+    image: str
 
 
 class Row(NamedTuple):

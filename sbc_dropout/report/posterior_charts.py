@@ -1,4 +1,4 @@
-"""Charts of one posterior and of a ranking of models."""
+"""Charts of one posterior."""
 
 from collections.abc import Callable, Mapping
 from functools import partial
