@@ -15,11 +15,11 @@ import pandas as pd
 from arviz_stats.base import array_stats
 from scipy.signal import lfilter
 
-from sbc_dropout.calibration import scores
-from sbc_dropout.calibration.diagnostics import diagnose
-from sbc_dropout.calibration.paired import compare
-from sbc_dropout.calibration.verdicts import FALSE_ALARMS, add_z_and_contraction, judge_quantities
 from sbc_dropout.engine.sandbox import WORKER_ENVIRONMENT
+from sbc_dropout.stats import scores
+from sbc_dropout.stats.diagnostics import diagnose
+from sbc_dropout.stats.paired import compare
+from sbc_dropout.stats.verdicts import FALSE_ALARMS, add_z_and_contraction, judge_quantities
 
 NAMES = ("intercept", "slope", "log_likelihood")
 DESIGN = np.column_stack([np.ones(20), np.linspace(0, 2, 20)])

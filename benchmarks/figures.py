@@ -7,8 +7,8 @@ from matplotlib.figure import Figure
 
 from benchmarks import checker
 from sbc_dropout import rebuild_report
-from sbc_dropout.calibration.uniformity import ecdf_band
 from sbc_dropout.report.panels import BAND, GUIDE, colour
+from sbc_dropout.stats.uniformity import ecdf_band
 
 IMAGES = Path("docs/images")
 SHOWN = {

@@ -14,7 +14,7 @@ from pathlib import Path
 
 import numpy as np
 
-from sbc_dropout.base import Settings
+from sbc_dropout.core.records import Settings
 from sbc_dropout.dropout.likelihood import Histogram, log_choose_table
 from sbc_dropout.dropout.models import Model
 from sbc_dropout.dropout.priors import PRESETS
@@ -47,8 +47,8 @@ def nutpie_loop(tuned):
     import pymc as pm
     import pytensor.tensor as pt
 
-    from sbc_dropout.adapters.parts.pymc_histogram import log_chances
-    from sbc_dropout.adapters.parts.pymc_parts import declare_priors
+    from sbc_dropout.dropout.implementations.pymc_histogram import log_chances
+    from sbc_dropout.dropout.implementations.pymc_parts import declare_priors
 
     with pm.Model() as model:
         data = {k: pm.Data(k, x) for k, x in _cells(survey(0).data["answered"], tuned).items()}
@@ -112,7 +112,7 @@ def pm_sample_loop():
     """`pm.sample` on the discrete model of 200 people, from feasible starts."""
     import pymc as pm
 
-    from sbc_dropout.adapters.pymc_discrete import build_model
+    from sbc_dropout.dropout.implementations.pymc_discrete import build_model
     from sbc_dropout.dropout.latents import feasible_starts
 
     def fit(answered, seed):
@@ -131,7 +131,7 @@ def pm_sample_loop():
 
 def simuk_loop():
     """One simulation of simuk's own loop, on 2,000 people summed out one by one."""
-    from sbc_dropout.adapters.simuk_opinion import make_sbc
+    from sbc_dropout.dropout.implementations.simuk_opinion import make_sbc
 
     def fit(_, seed):
         sbc = make_sbc(MODEL, "pymc", Settings(size=2000), 1, seed)

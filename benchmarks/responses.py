@@ -11,13 +11,13 @@ import numpy as np
 
 from benchmarks.timing import command, row, run
 from sbc_dropout import simulate_survey
-from sbc_dropout.analysis.fitting import fit_model
-from sbc_dropout.base import Settings
-from sbc_dropout.calibration.loo import rank_models
-from sbc_dropout.calibration.posterior import has_converged
+from sbc_dropout.core.records import Settings
 from sbc_dropout.dropout.models import MODELS, Model
 from sbc_dropout.dropout.priors import PRESETS
+from sbc_dropout.dropout.responses.fitting import fit_model
 from sbc_dropout.dropout.survey import SAPA
+from sbc_dropout.stats.loo import rank_models
+from sbc_dropout.stats.posterior import has_converged
 
 # For each model, the others that contain it, exactly or in a limit.
 CONTAINED_IN = {

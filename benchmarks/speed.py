@@ -11,8 +11,8 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.timing import command, measure, row, run
-from sbc_dropout.calibration.diagnostics import diagnose
 from sbc_dropout.engine.hardware import describe_hardware
+from sbc_dropout.stats.diagnostics import diagnose
 
 
 def peer(loop, simulations):

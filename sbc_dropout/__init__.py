@@ -3,7 +3,7 @@
 import importlib
 from typing import Any
 
-from sbc_dropout.errors import InputError
+from sbc_dropout.core.errors import InputError
 
 # Loaded on first use, so that `--help` and workers import only what they need.
 _HOMES = {
@@ -13,7 +13,7 @@ _HOMES = {
     "assert_calibrated": "shortcuts",
     "compare_models": "shortcuts",
     "rebuild_report": "api",
-    "simulate_survey": "simulate",
+    "simulate_survey": "dropout.simulate",
 }
 __all__ = ["InputError", *_HOMES]
 

@@ -6,23 +6,23 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from sbc_dropout.custom.stated import portable
+from sbc_dropout.calibration.own_models import Comparison, ModelCalibration, load_table, plan_models
+from sbc_dropout.calibration.plan import Plan
+from sbc_dropout.calibration.planning import plan_posterior_sbc, plan_surveys
+from sbc_dropout.core.errors import StoreError
+from sbc_dropout.dropout.settings import Analysis, SurveyCalibration
 from sbc_dropout.engine.code import user_code
 from sbc_dropout.engine.folder import claim
-from sbc_dropout.engine.plan import Plan
+from sbc_dropout.engine.running import Execution, calibrate_plan
 from sbc_dropout.engine.store import FILE_NAME, open_store
-from sbc_dropout.errors import StoreError
 from sbc_dropout.experiment.document import Document, Source, at, read_document
 from sbc_dropout.experiment.fields import Header
-from sbc_dropout.experiment.models import Comparison, ModelCalibration, load_table, plan_models
-from sbc_dropout.experiment.planning import plan_posterior_sbc, plan_surveys
-from sbc_dropout.experiment.surveys import Analysis, SurveyCalibration
+from sbc_dropout.frameworks.loading import portable
 from sbc_dropout.report.files import ANALYSIS_FILES, CALIBRATION_FILES, COMPARISON_FILES
-from sbc_dropout.running import Execution, calibrate_plan
 
 if TYPE_CHECKING:
-    from sbc_dropout.analysis.records import AnalysisResults
-    from sbc_dropout.results import Results
+    from sbc_dropout.calibration.results import Results
+    from sbc_dropout.dropout.responses.records import AnalysisResults
 
 type Folder = str | os.PathLike[str]
 
@@ -55,8 +55,8 @@ def rebuild_report(folder: Folder) -> "Results":
             f"{folder} holds no {FILE_NAME}. Name the folder that a calibration wrote."
         )
     with claim(folder, CALIBRATION_FILES), open_store(folder) as store:
-        from sbc_dropout.report.calibration import write_calibration
-        from sbc_dropout.results import load_results
+        from sbc_dropout.calibration.page import write_calibration
+        from sbc_dropout.calibration.results import load_results
 
         results = load_results(store, folder)
         write_calibration(results)
@@ -71,7 +71,7 @@ def _destination(settings: Header, document: Document, out: Folder | None) -> tu
 def _calibrate(plan: Plan, folder: Path, execution: Execution) -> "Results":
     with claim(folder, CALIBRATION_FILES):
         results = calibrate_plan(plan, folder, execution)
-        from sbc_dropout.report.calibration import write_calibration
+        from sbc_dropout.calibration.page import write_calibration
 
         write_calibration(results)
     return results
@@ -98,15 +98,15 @@ def _run_analysis(
 ) -> "AnalysisResults":
     settings = Analysis.model_validate(document.settings)
     name, folder = _destination(settings, document, out)
-    from sbc_dropout.analysis.reading import read_responses
+    from sbc_dropout.dropout.responses.reading import read_responses
 
     responses = read_responses(settings.data, settings.survey.layout, document.folder)
     plan = None
     if settings.posterior_sbc:
         plan = plan_posterior_sbc(settings, responses.starters(), name, document.folder)
     with claim(folder, ANALYSIS_FILES):
-        from sbc_dropout.analysis.run import analyse
-        from sbc_dropout.report.analysis import write_analysis
+        from sbc_dropout.dropout.responses.page import write_analysis
+        from sbc_dropout.dropout.responses.run import analyse
 
         near = _calibrate(plan, folder / "posterior_sbc", execution) if plan else None
         results = analyse(settings, responses, name, folder, execution, near)
@@ -123,8 +123,8 @@ def _run_comparison(document: Document, out: Folder | None, execution: Execution
     with at("compare", "table"):
         table = load_table(settings.compare.table, document.folder)
     with claim(folder, COMPARISON_FILES):
+        from sbc_dropout.comparison.page import write_comparison
         from sbc_dropout.comparison.run import compare
-        from sbc_dropout.report.comparison import write_comparison
 
         results = compare(settings, codes, table, name, folder, execution)
         write_comparison(results)

@@ -9,7 +9,7 @@ from importlib import resources
 from pathlib import Path
 from typing import Any
 
-from sbc_dropout.errors import InputError
+from sbc_dropout.core.errors import InputError
 
 _DATA_OPTIONS = {
     "count": "in place of --items: a column of items answered",
@@ -70,7 +70,7 @@ def _report(options: argparse.Namespace) -> int:
 
 
 def _simulate(options: argparse.Namespace) -> int:
-    from sbc_dropout.simulate import write_survey
+    from sbc_dropout.dropout.simulate import write_survey
 
     settings = _survey_settings(options) | _given(options, "model", "respondents")
     beside = write_survey(options.out, settings, dict(options.set), options.wide)

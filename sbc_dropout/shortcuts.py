@@ -8,14 +8,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from sbc_dropout.api import Folder, run_experiment
-from sbc_dropout.experiment.models import CompareSection, StudySection
-from sbc_dropout.experiment.surveys import DataSection
-from sbc_dropout.running import Execution
+from sbc_dropout.calibration.own_models import CompareSection, StudySection
+from sbc_dropout.dropout.settings import DataSection
+from sbc_dropout.engine.running import Execution
 
 if TYPE_CHECKING:
-    from sbc_dropout.analysis.records import AnalysisResults
+    from sbc_dropout.calibration.results import Results
     from sbc_dropout.comparison.records import ComparisonResults
-    from sbc_dropout.results import Results
+    from sbc_dropout.dropout.responses.records import AnalysisResults
 
 
 def _take(settings: dict[str, Any], keys: Any) -> dict[str, Any]:
@@ -65,7 +65,7 @@ def assert_calibrated(model: Any, simulations: int = 400, **settings: Any) -> No
     It takes `calibrate`'s keywords. The report is kept, and named, only when the check fails.
     """
     __tracebackhide__ = True
-    from sbc_dropout.report.wording import sentence
+    from sbc_dropout.calibration.wording import sentence
 
     scratch = Path(tempfile.mkdtemp(prefix="sbc-dropout-"))
     defaults: dict[str, Any] = {"out": scratch, "progress": False, "simulations": simulations}

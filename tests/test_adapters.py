@@ -9,12 +9,12 @@ import pytensor
 import pytest
 from numba.core import event
 
-from sbc_dropout.adapters.catalogue import DROPOUT
-from sbc_dropout.adapters.numpyro import make_potential
-from sbc_dropout.adapters.parts.summed_out import WANDERED, make_fitter
-from sbc_dropout.base import Settings
+from sbc_dropout.core.records import Settings
 from sbc_dropout.dropout.generator import draw_respondents
+from sbc_dropout.dropout.implementations.catalogue import DROPOUT
+from sbc_dropout.dropout.implementations.numpyro import make_potential
 from sbc_dropout.dropout.study import DropoutStudy
+from sbc_dropout.dropout.tuned.sampler import WANDERED, make_fitter
 from tests.helpers import (
     BOOK_MODEL,
     SAPA_MODEL,
@@ -38,7 +38,7 @@ def survey(people, seed=0, **changes):
 def prepared(name, book=False, people=40, lengths=(None, None), **options):
     defaults = {key: choices[0] for key, choices in DROPOUT[name].options.items()}
     study = DropoutStudy(BOOK_MODEL if book else SAPA_MODEL, people)
-    module = importlib.import_module(f"sbc_dropout.adapters.{name}")
+    module = importlib.import_module(f"sbc_dropout.dropout.implementations.{name}")
     return module.prepare(study, Settings(people, None, *lengths, defaults | options))
 
 

@@ -6,11 +6,11 @@ import pandas as pd
 import pytest
 
 from sbc_dropout import fit_responses, simulate_survey
-from sbc_dropout.adapters.pymc_discrete import build_model
-from sbc_dropout.analysis.fitting import fit_model
-from sbc_dropout.base import Settings
 from sbc_dropout.cli import main
+from sbc_dropout.core.records import Settings
+from sbc_dropout.dropout.implementations.pymc_discrete import build_model
 from sbc_dropout.dropout.models import Model
+from sbc_dropout.dropout.responses.fitting import fit_model
 from sbc_dropout.dropout.survey import SAPA, Survey
 from tests.browser import first_screen
 from tests.helpers import assert_matches, reference_values, sapa_like

@@ -7,8 +7,8 @@ import pytest
 
 from sbc_dropout import InputError, run_experiment, simulate_survey
 from sbc_dropout.cli import main
+from sbc_dropout.dropout.settings import SurveySection
 from sbc_dropout.dropout.survey import SAPA
-from sbc_dropout.experiment.surveys import SurveySection
 from tests.helpers import ROOT
 
 ONE = "approaches: [numpyro]\n"

@@ -9,19 +9,19 @@ from hypothesis import strategies as st
 from scipy import stats
 from scipy.special import expit, logit, logsumexp
 
-from sbc_dropout.adapters import numpyro as numpyro_adapter
-from sbc_dropout.adapters import pymc_auto
-from sbc_dropout.adapters.parts import numpyro_model
-from sbc_dropout.adapters.parts.cells import to_cells
-from sbc_dropout.adapters.parts.pymc_histogram import summed_out_potential
-from sbc_dropout.adapters.pymc_discrete import build_model
+from sbc_dropout.dropout.cells import to_cells
 from sbc_dropout.dropout.generator import draw_respondents
-from sbc_dropout.dropout.kernels.density import log_cell_chances
+from sbc_dropout.dropout.implementations import numpyro as numpyro_adapter
+from sbc_dropout.dropout.implementations import numpyro_parts as numpyro_model
+from sbc_dropout.dropout.implementations import pymc_auto
+from sbc_dropout.dropout.implementations.pymc_discrete import build_model
+from sbc_dropout.dropout.implementations.pymc_histogram import summed_out_potential
 from sbc_dropout.dropout.latents import Conditional
 from sbc_dropout.dropout.likelihood import Histogram, log_likelihood, make_target, mean_hazard
 from sbc_dropout.dropout.models import MODELS, Model
 from sbc_dropout.dropout.priors import PRESETS
 from sbc_dropout.dropout.survey import Survey
+from sbc_dropout.dropout.tuned.kernels.density import log_cell_chances
 from tests.helpers import BOOK_MODEL, reference_values, sapa_like
 
 CHANCE, SLOPE = st.floats(0.01, 0.99), st.floats(-3, 3)

@@ -71,9 +71,9 @@ def test_ranks_plot_with_arviz(results):
 
 
 def test_our_ranks_equal_simuks_on_the_same_draws():
-    from sbc_dropout.adapters.simuk_opinion import make_sbc
-    from sbc_dropout.base import Settings
-    from sbc_dropout.calibration.scores import count_ranks
+    from sbc_dropout.core.records import Settings
+    from sbc_dropout.dropout.implementations.simuk_opinion import make_sbc
+    from sbc_dropout.stats.scores import count_ranks
     from tests.helpers import SAPA_MODEL
 
     sbc = make_sbc(SAPA_MODEL, "pymc", Settings(20, 2, 50, 50), 2, seed=1)

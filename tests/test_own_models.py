@@ -11,11 +11,11 @@ import pytest
 from scipy import stats
 
 from sbc_dropout import InputError
-from sbc_dropout.base import Settings
-from sbc_dropout.custom import samplers
-from sbc_dropout.custom.stated import portable
-from sbc_dropout.custom.study import ModelStudy
+from sbc_dropout.calibration.study import ModelStudy
+from sbc_dropout.core.records import Settings
 from sbc_dropout.engine.code import user_code
+from sbc_dropout.frameworks.loading import portable
+from sbc_dropout.samplers import registry as samplers
 from tests.helpers import ROOT, assert_matches
 
 Y = np.array([0.5, 1.5, 2.0, 4.0])

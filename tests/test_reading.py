@@ -7,9 +7,9 @@ import pyreadstat
 import pytest
 
 from sbc_dropout import InputError
-from sbc_dropout.analysis.reading import read_responses
+from sbc_dropout.dropout.responses.reading import read_responses
+from sbc_dropout.dropout.settings import DataSection
 from sbc_dropout.dropout.survey import Survey
-from sbc_dropout.experiment.surveys import DataSection
 from sbc_dropout.tables.frame import read_columns
 
 CLEAN = "id,quality,q_1,q_2,q_3\n1,é,4,,2\n2,b,,,\n3,c,1,1,6\n4,d,NA,5,\n"

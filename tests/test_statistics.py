@@ -7,12 +7,12 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from benchmarks import checker
-from sbc_dropout.calibration.diagnostics import diagnose
-from sbc_dropout.calibration.loo import leave_one_out, rank_models
-from sbc_dropout.calibration.posterior import find_ridges
-from sbc_dropout.calibration.scores import COLUMNS, score, thin
-from sbc_dropout.calibration.uniformity import ecdf_band, rank_p_values
-from sbc_dropout.calibration.verdicts import add_z_and_contraction, decide, judge_quantities
+from sbc_dropout.stats.diagnostics import diagnose
+from sbc_dropout.stats.loo import leave_one_out, rank_models
+from sbc_dropout.stats.posterior import find_ridges
+from sbc_dropout.stats.scores import COLUMNS, score, thin
+from sbc_dropout.stats.uniformity import ecdf_band, rank_p_values
+from sbc_dropout.stats.verdicts import add_z_and_contraction, decide, judge_quantities
 
 
 def scored(truths, draws):

@@ -1,1 +1,1 @@
-"""The statistics of calibration: arrays in, tables out. Nothing here knows a subject."""
+"""Simulation-based calibration, from its settings to its page."""

@@ -7,15 +7,15 @@ import numpy as np
 import pandas as pd
 from scipy.stats import skew
 
-from sbc_dropout.base import Array, Settings, Values
-from sbc_dropout.calibration.loo import leave_one_out
-from sbc_dropout.calibration.posterior import summarise_posterior
-from sbc_dropout.calibration.scores import flatten
 from sbc_dropout.comparison.records import CandidateFit
-from sbc_dropout.custom.samplers import fit_own_data
-from sbc_dropout.custom.stated import Stated, load_model
+from sbc_dropout.core.errors import InputError
+from sbc_dropout.core.records import Array, Settings, Values
 from sbc_dropout.engine.code import Code
-from sbc_dropout.errors import InputError
+from sbc_dropout.frameworks.loading import Stated, load_model
+from sbc_dropout.samplers.registry import fit_own_data
+from sbc_dropout.stats.loo import leave_one_out
+from sbc_dropout.stats.posterior import summarise_posterior
+from sbc_dropout.stats.scores import flatten
 
 _PRIOR_DRAWS, _SHOWN_REPLICAS = 1000, 200
 

@@ -6,9 +6,9 @@ from typing import Any
 
 import pandas as pd
 
-from sbc_dropout.base import Array, Values
-from sbc_dropout.calibration.loo import Pointwise
-from sbc_dropout.calibration.posterior import RankedModels
+from sbc_dropout.core.records import Array, Values
+from sbc_dropout.stats.loo import Pointwise
+from sbc_dropout.stats.posterior import RankedModels
 
 CHECK_LEVEL = 0.005
 

@@ -5,18 +5,18 @@ from pathlib import Path
 
 import numpy as np
 
-from sbc_dropout.base import Settings, Values
-from sbc_dropout.calibration.loo import rank_models
-from sbc_dropout.calibration.posterior import has_converged
+from sbc_dropout.calibration.own_models import Comparison
+from sbc_dropout.calibration.plan import software_versions
 from sbc_dropout.comparison.records import CandidateFit, ComparisonResults
+from sbc_dropout.core.errors import InputError
+from sbc_dropout.core.records import Settings, Values
 from sbc_dropout.engine.code import Builtin, Code
 from sbc_dropout.engine.executors import call_each, open_workers
 from sbc_dropout.engine.hardware import describe_hardware
-from sbc_dropout.engine.plan import software_versions
+from sbc_dropout.engine.running import Execution
 from sbc_dropout.engine.seeds import fit_seed
-from sbc_dropout.errors import InputError
-from sbc_dropout.experiment.models import Comparison
-from sbc_dropout.running import Execution
+from sbc_dropout.stats.loo import rank_models
+from sbc_dropout.stats.posterior import has_converged
 
 _FIT = Builtin("sbc_dropout.comparison.fitting", "fit_candidate")
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import expit
 
-from sbc_dropout.base import Array
+from sbc_dropout.core.records import Array
 from sbc_dropout.dropout.models import Model
 from sbc_dropout.dropout.priors import Prior
 

@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.special import log_expit, softmax
 
-from sbc_dropout.base import Array
+from sbc_dropout.core.records import Array
 from sbc_dropout.dropout.likelihood import Histogram, log_choose_table, make_target, to_values
 from sbc_dropout.dropout.models import Model
-from sbc_dropout.dropout.starts import draw_starts, explore
+from sbc_dropout.dropout.tuned.starts import draw_starts, explore
 
 # How far each rule puts the pages seen from α, before they are held within the survey.
 PAGE_SHIFTS = {"book": 0, "blog": 1, "script": -1}

@@ -7,12 +7,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.special import expit, gammaln
 
-from sbc_dropout.base import Array, Values
-from sbc_dropout.dropout.kernels import density
-from sbc_dropout.dropout.kernels.density import Target
+from sbc_dropout.core.records import Array, Values
 from sbc_dropout.dropout.models import Model
 from sbc_dropout.dropout.priors import Prior
 from sbc_dropout.dropout.survey import Survey
+from sbc_dropout.dropout.tuned.kernels import density
+from sbc_dropout.dropout.tuned.kernels.density import Target
 
 _PAGE_LAWS = {"geometric": density.GEOMETRIC, "weibull": density.WEIBULL, "free": density.FREE}
 _ANSWER_LAWS = {

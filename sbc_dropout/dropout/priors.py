@@ -4,7 +4,7 @@ import math
 import re
 from typing import NamedTuple
 
-from sbc_dropout.errors import nearest
+from sbc_dropout.core.errors import nearest
 
 ARGUMENTS = {
     "Uniform": ("low", "high"),

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from sbc_dropout.base import Array, Data, Simulation, Values
+from sbc_dropout.core.records import Array, Data, Simulation, Values
 from sbc_dropout.dropout.models import Model
 
 
@@ -67,7 +67,7 @@ class DropoutStudy:
 @lru_cache(maxsize=8)
 def _posterior_given(study: DropoutStudy, count: int) -> Values:
     from sbc_dropout.dropout.likelihood import Histogram
-    from sbc_dropout.dropout.smc import sample_reference
+    from sbc_dropout.dropout.tuned.reference import sample_reference
 
     assert study.observed is not None
     histogram = Histogram.of(study.observed[:count])

@@ -22,7 +22,7 @@ from typing import Any
 
 import cloudpickle
 
-from sbc_dropout.errors import InputError, describe
+from sbc_dropout.core.errors import InputError, describe
 
 
 def digest(value: Any) -> str:

@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 
 import loky
 
-from sbc_dropout import limits
+from sbc_dropout.core import limits
+from sbc_dropout.core.errors import InputError, SetupError, describe
 from sbc_dropout.engine.code import Builtin
 from sbc_dropout.engine.sandbox import close_sandboxes, run_call
-from sbc_dropout.errors import InputError, SetupError, describe
 
 
 class Workers(NamedTuple):

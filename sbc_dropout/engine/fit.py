@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from sbc_dropout.base import Array
+from sbc_dropout.core.records import Array
 
 _NOTHING = np.empty(0)
 

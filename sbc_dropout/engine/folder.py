@@ -6,7 +6,7 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from sbc_dropout.errors import StoreError
+from sbc_dropout.core.errors import StoreError
 
 SIGNATURE = "written by sbc-dropout"
 _HEAD = 1 << 16

@@ -17,9 +17,9 @@ from typing import Any, NamedTuple
 import psutil
 from loky import ProcessPoolExecutor
 
+from sbc_dropout.core.errors import SetupError
 from sbc_dropout.engine.code import Builtin
 from sbc_dropout.engine.fit import Fit, failure
-from sbc_dropout.errors import SetupError
 
 # One fit takes one core. The last two size XLA's thread pool.
 _ONE_THREAD = (
@@ -32,7 +32,7 @@ WORKER_ENVIRONMENT = dict.fromkeys(_ONE_THREAD, "1") | {
     "LOKY_MAX_MEMORY_LEAK_SIZE": "1e18",
 }
 
-_PREPARE, _RUN_FITS = (Builtin("sbc_dropout.engine.work", f) for f in ("prepare", "run_fits"))
+_PREPARE, _RUN_FITS = (Builtin("sbc_dropout.calibration.job", f) for f in ("prepare", "run_fits"))
 
 
 class Task(NamedTuple):

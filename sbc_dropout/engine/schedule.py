@@ -10,12 +10,12 @@ from typing import NamedTuple
 
 import cloudpickle
 
+from sbc_dropout.calibration.plan import Approach, Plan
+from sbc_dropout.core.errors import SetupError, describe
 from sbc_dropout.engine.executors import Workers
 from sbc_dropout.engine.hardware import describe_hardware
-from sbc_dropout.engine.plan import Approach, Plan
 from sbc_dropout.engine.sandbox import Outcome, Task, run_task
 from sbc_dropout.engine.store import Store
-from sbc_dropout.errors import SetupError, describe
 
 _TASK_SECONDS = 0.4  # long enough to hide the messages, short enough to lose little
 _LONGEST_TASK = 64

@@ -11,8 +11,8 @@ from typing import Any
 
 import numpy as np
 
+from sbc_dropout.core.errors import StoreError
 from sbc_dropout.engine.fit import Fit
-from sbc_dropout.errors import StoreError
 
 FILE_NAME = "store.sqlite"
 FORMAT = 1

@@ -12,8 +12,8 @@ from ruamel.yaml import YAML
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
 from ruamel.yaml.nodes import MappingNode, Node, SequenceNode
 
-from sbc_dropout import limits
-from sbc_dropout.errors import InputError
+from sbc_dropout.core import limits
+from sbc_dropout.core.errors import InputError
 
 type Place = tuple[str | int, ...]
 type Source = str | os.PathLike[str] | Mapping[str, Any]

@@ -6,8 +6,8 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
-from sbc_dropout import limits
-from sbc_dropout.errors import nearest
+from sbc_dropout.core import limits
+from sbc_dropout.core.errors import nearest
 from sbc_dropout.experiment.document import PlacedError
 
 VERDICTS = ("faithful", "inconclusive", "biased", "unconverged")

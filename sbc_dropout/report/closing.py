@@ -4,14 +4,14 @@ from typing import Any
 
 import pandas as pd
 
-from sbc_dropout.analysis.records import AnalysisResults
+from sbc_dropout.calibration.results import Results
+from sbc_dropout.calibration.wording import duration, number, sentence
+from sbc_dropout.comparison.page import cautions
 from sbc_dropout.comparison.records import ComparisonResults
-from sbc_dropout.console import show_table
-from sbc_dropout.report import survey_wording
-from sbc_dropout.report.comparison import cautions
+from sbc_dropout.core.console import show_table
+from sbc_dropout.dropout.responses import wording as survey_wording
+from sbc_dropout.dropout.responses.records import AnalysisResults
 from sbc_dropout.report.files import PAGE
-from sbc_dropout.report.wording import duration, number, sentence
-from sbc_dropout.results import Results
 
 
 def show_closing(results: Any) -> None:

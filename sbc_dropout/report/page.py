@@ -5,8 +5,8 @@ from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from sbc_dropout.calibration.wording import duration, number
 from sbc_dropout.engine.folder import SIGNATURE, write_text
-from sbc_dropout.report.wording import duration, number
 
 _TEMPLATES = Environment(
     loader=PackageLoader("sbc_dropout.report"),

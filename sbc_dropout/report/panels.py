@@ -12,7 +12,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from sbc_dropout.base import Array
+from sbc_dropout.core.records import Array
 
 # Okabe and Ito's colours, then Paul Tol's: both sets are safe for colour-blind readers.
 COLOURS = (

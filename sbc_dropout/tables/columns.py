@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from functools import lru_cache
 
-from sbc_dropout.errors import InputError, nearest
+from sbc_dropout.core.errors import InputError, nearest
 
 
 @lru_cache(maxsize=20_000)

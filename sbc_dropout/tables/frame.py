@@ -7,8 +7,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from sbc_dropout.base import Array
-from sbc_dropout.errors import InputError
+from sbc_dropout.core.errors import InputError
+from sbc_dropout.core.records import Array
 from sbc_dropout.tables.header import MISSING, find_table, naming
 
 

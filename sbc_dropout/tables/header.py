@@ -11,8 +11,8 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from sbc_dropout import limits
-from sbc_dropout.errors import InputError
+from sbc_dropout.core import limits
+from sbc_dropout.core.errors import InputError
 from sbc_dropout.tables.rows import Reading, is_text, readings
 
 _HEAD_ROWS = 60

@@ -9,8 +9,8 @@ from typing import Any
 
 import pandas as pd
 
-from sbc_dropout import limits
-from sbc_dropout.errors import InputError, describe
+from sbc_dropout.core import limits
+from sbc_dropout.core.errors import InputError, describe
 
 type Rows = Iterator[list[str]]
 type Reading = Callable[[], Rows]

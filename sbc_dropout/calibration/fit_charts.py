@@ -1,0 +1,192 @@
+"""Charts of accuracy, cost and convergence."""
+
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.ticker import FuncFormatter, LogLocator, NullLocator
+
+from sbc_dropout.calibration.rank_charts import Grid, Series
+from sbc_dropout.calibration.results import Results
+from sbc_dropout.core.records import Array
+from sbc_dropout.report.panels import GUIDE, INK, Chart, Row, dots, draw_row, span
+from sbc_dropout.stats.diagnostics import RHAT_LIMIT
+from sbc_dropout.stats.scores import COLUMNS
+
+
+def _scatter_row(title: str, row: list[Series], frame: Any, points: Callable[[Series], Any]) -> Row:
+    def paint(series: Series, axes: Axes) -> None:
+        x, y = (np.asarray(column, dtype=float) for column in points(series))
+        dots(axes, x, y, series.colour)
+
+    return draw_row(title, frame, [(s.label, s.colour, partial(paint, s)) for s in row])
+
+
+def log_axis(axes: Axes, which: str, values: Any, label: str) -> None:
+    usable = np.asarray(values, dtype=float)
+    usable = usable[(usable > 0) & np.isfinite(usable)]
+    limits = (usable.min() / 2, usable.max() * 2) if usable.size else (0.1, 10)
+    axes.set(**{f"{which}scale": "log", f"{which}lim": limits, f"{which}label": label})
+    axis, few_decades = getattr(axes, f"{which}axis"), limits[1] < 30 * limits[0]
+    axis.set_major_locator(LogLocator(subs=(1, 2, 5) if few_decades else (1,), numticks=6))
+    axis.set_minor_locator(NullLocator())
+    axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
+
+
+def paired_chart(grid: Grid) -> Chart:
+    def frame(row: list[Series], axes: Axes) -> None:
+        offsets, ratios = (np.concatenate([s.pairs[k] for s in row]) for k in ("offset", "ratio"))
+        reach = np.clip(np.abs(span(offsets)).max(), 0.6, 10)
+        axes.set(xlim=(-reach, reach), xlabel="shift, in reference SDs")
+        log_axis(axes, "y", np.clip(np.r_[ratios, 0.9, 1.1], 0.02, 50), "width ÷ reference")
+        axes.axhline(1, color=GUIDE, linewidth=0.6)
+        axes.axvline(0, color=GUIDE, linewidth=0.6)
+
+    paired = {title: [s for s in row if len(s.pairs)] for title, row in grid.items()}
+    return Chart(
+        "Against the reference posterior",
+        "One dot a data set, fitted by the approach and by the reference. Right posteriors gather "
+        "at the cross. Right of it is too high; below it is too narrow. Dots beyond the axes sit "
+        "on their edge.",
+        [
+            _scatter_row(
+                title, row, partial(frame, row), lambda s: s.pairs[["offset", "ratio"]].T.values
+            )
+            for title, row in paired.items()
+            if row
+        ],
+    )
+
+
+def recovery_chart(grid: Grid) -> Chart:
+    def frame(row: list[Series], axes: Axes) -> None:
+        limits = span(np.concatenate([s.ranks["truth"] for s in row]), 0.01)
+        axes.set(xlim=limits, ylim=limits, xlabel="truth", ylabel="posterior median")
+        axes.plot(limits, limits, color=GUIDE, linewidth=0.6)
+
+    return Chart(
+        "Estimate against truth",
+        "One dot a fit. Dots should straddle the line; the less the data say, the more they "
+        "scatter and flatten toward the prior.",
+        [
+            _scatter_row(
+                title, row, partial(frame, row), lambda s: s.ranks[["truth", "median"]].T.values
+            )
+            for title, row in grid.items()
+        ],
+    )
+
+
+def contraction_chart(grid: Grid) -> Chart:
+    def frame(axes: Axes) -> None:
+        axes.set(xlim=(0, 1), ylim=(-6, 6), xticks=(0, 0.5, 1), yticks=(-4, -2, 0, 2, 4))
+        axes.set(xlabel="contraction", ylabel="z-score")
+        axes.hlines((-2, 2), 0, 1, GUIDE, linewidth=0.6)
+
+    return Chart(
+        "Contraction and z-scores",
+        "Far right, the data settled the parameter; far left, the posterior is as wide as the "
+        "prior. About 95% of dots belong between the lines. Dots at the right and outside them "
+        "are confident and wrong.",
+        [
+            _scatter_row(title, row, frame, lambda s: s.ranks[["contraction", "z"]].T.values)
+            for title, row in grid.items()
+        ],
+    )
+
+
+def cost_chart(grid: Grid, results: Results) -> Chart:
+    seconds = results.verdicts["seconds_per_fit"]
+
+    def panel(title: str, row: list[Series]) -> Any:
+        def frame(axes: Axes) -> None:
+            log_axis(axes, "x", seconds, "seconds a fit")
+            log_axis(axes, "y", [s.summary["rmse"] for s in row], "RMSE")
+
+        def paint(axes: Axes) -> None:
+            for s in row:
+                ring: Any = {"mfc": "none", "mew": 1.8, "ms": 7, "color": s.colour}
+                axes.plot(seconds[s.label], s.summary["rmse"], "o", **ring)
+
+        return draw_row("", frame, [(title, "", paint)]).panels[0]
+
+    return Chart(
+        "Accuracy against time",
+        "Lower left is better. The error includes what a subsample costs. Time is for one core.",
+        [Row("", [panel(title, row) for title, row in grid.items()])],
+    )
+
+
+def paint_trace(chains: Array, tint: str, axes: Axes) -> None:
+    step = max(1, chains.shape[1] // 400)
+    for index, chain in enumerate(chains[:4, ::step]):
+        shade = (tint, INK, GUIDE, "#e69f00")[index]
+        axes.plot(np.linspace(0, 1, chain.size), chain, color=shade, linewidth=0.6, alpha=0.85)
+    axes.set_ylim(span(chains))
+
+
+def trace_frame(axes: Axes) -> None:
+    axes.set(xlim=(0, 1), xticks=(), xlabel="draws, one line a chain")
+
+
+def convergence_chart(results: Results, colours: Mapping[str, str], symbol: Any) -> Chart:
+    points, traces = [], []
+    for label, examples in results.examples.items():
+        if examples.worst is None:
+            continue
+        ranks, worst, tint = results.ranks, examples.worst, colours[label]
+        own = ranks[(ranks["approach"] == label) & ranks["quantity"].isin(examples.parameters)]
+        fits = own.groupby("simulation").agg({"ess_bulk": "min", "rhat": "max"})
+        points.append((label, tint, fits["ess_bulk"].to_numpy(), fits["rhat"].to_numpy() - 1))
+        rhats = worst.scores[: len(examples.parameters), COLUMNS.index("rhat")]
+        index = int(np.nan_to_num(rhats, nan=-1).argmax())
+        name = symbol(examples.parameters[index])
+        caption = f"{label}: {name}, simulation {worst.simulation}, R-hat {rhats[index]:.2f}"
+        traces.append((caption, tint, partial(paint_trace, worst.draws[index], tint)))
+
+    def frame(axes: Axes) -> None:
+        log_axis(axes, "x", np.concatenate([[100], *(p[2] for p in points)]), "smallest bulk ESS")
+        log_axis(axes, "y", (0.002, 2), "largest R-hat − 1")
+        axes.axhline(RHAT_LIMIT - 1, color=GUIDE, linewidth=0.8)
+
+    clouds = [(label, tint, partial(dots, x=x, y=y, tint=tint)) for label, tint, x, y in points]
+    return Chart(
+        "Convergence",
+        f"One dot a fit; above the line, R-hat exceeds {RHAT_LIMIT} and the fit has not converged. "
+        "In the traces of each approach's worst fit, healthy chains overlap like noise.",
+        [draw_row("Every fit", frame, clouds), draw_row("The worst fit", trace_frame, traces)]
+        if points
+        else [],
+    )
+
+
+def data_chart(results: Results) -> Chart:
+    entries = results.manifest["approaches"]
+    fullest = max(
+        entries, key=lambda a: (bool(results.examples[a].sketches), entries[a]["size"] or 0)
+    )
+    sketches, unit = results.examples[fullest].sketches[:4], results.manifest["subject"]["unit"]
+
+    def frame(label: str, axes: Axes) -> None:
+        axes.set_xlabel(label)
+        log_axis(axes, "y", [1, *(max(sketch[label][0]) for sketch in sketches)], "count")
+
+    def paint(counts: list[float], edges: list[float], axes: Axes) -> None:
+        axes.stairs(counts, edges, fill=True, color=GUIDE, baseline=0)
+        axes.set_xlim(span(edges))
+
+    return Chart(
+        f"What the simulated {unit}s look like",
+        f"The first few, on a logarithmic scale. If they look nothing like your {unit}s, neither "
+        "do the priors, and the verdicts may not carry over.",
+        [
+            draw_row(
+                "",
+                partial(frame, label),
+                [(f"{unit} {k}", "", partial(paint, *s[label])) for k, s in enumerate(sketches, 1)],
+            )
+            for label in list(sketches[0] if sketches else ())[:3]
+        ],
+    )

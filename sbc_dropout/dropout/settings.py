@@ -1,0 +1,136 @@
+"""The schema of experiments on drop-out surveys."""
+
+import re
+from collections.abc import Mapping
+from typing import Annotated, Any, Self
+
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+
+from sbc_dropout.core import limits
+from sbc_dropout.dropout.models import MODELS
+from sbc_dropout.dropout.priors import PRESETS, SUPPORT, check_prior
+from sbc_dropout.dropout.survey import SAPA, SAPA_RESPONDENTS, Survey
+from sbc_dropout.experiment.document import PlacedError, at
+from sbc_dropout.experiment.fields import (
+    CalibrationSection,
+    Header,
+    Lengths,
+    OneOrMany,
+    People,
+    Section,
+    Simulations,
+    between,
+    choose,
+)
+
+
+def _pages(value: Any) -> Any:
+    """A list, or text such as 18x4,25x10: four pages of 18 items, then ten of 25."""
+    if isinstance(value, str):
+        runs = [
+            re.fullmatch(r"\s*(\d+)\s*(?:[x×]\s*(\d+)\s*)?", p) for p in value.lower().split(",")
+        ]
+        if not all(runs):
+            raise ValueError(f"can't read {value!r}. Write items × pages, like 18x4,25x10.")
+        most = limits.PAGES + 1
+        value = [int(run[1]) for run in runs if run for _ in range(min(int(run[2] or 1), most))]
+    if isinstance(value, list | tuple) and len(value) > limits.PAGES:
+        raise ValueError(f"that is over the limit of {limits.PAGES} pages.")
+    return value
+
+
+def _priors(value: Any) -> dict[str, str]:
+    if not isinstance(value, Mapping):
+        return PRESETS[choose(value, "priors", PRESETS)]
+    texts = dict(PRESETS["book"])
+    for name, text in value.items():
+        with at(str(name)):
+            parameter = choose(name, "parameter", SUPPORT)
+            check_prior(parameter, str(text))
+        texts[parameter] = text
+    return texts
+
+
+Priors = Annotated[dict[str, str], BeforeValidator(_priors)]
+ModelName = Annotated[str, AfterValidator(lambda name: choose(name, "model", MODELS))]
+
+
+class SurveySection(Section):
+    items_per_page: Annotated[
+        tuple[Annotated[int, between(1, limits.ITEMS)], ...],
+        Field(min_length=1),
+        BeforeValidator(_pages),
+    ] = SAPA.items_per_page
+    stop_page: Annotated[int, between(1, limits.PAGES)] | None = None
+
+    @property
+    def layout(self) -> Survey:
+        usual = self.items_per_page == SAPA.items_per_page
+        stated = "stop_page" in self.model_fields_set
+        return SAPA if usual and not stated else Survey(self.items_per_page, self.stop_page)
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        layout = self.layout
+        if layout.items > limits.ITEMS:
+            cause = f"{layout.items:,} items are over the limit of {limits.ITEMS:,}."
+            raise PlacedError(("items_per_page",), cause)
+        if (layout.stop_page or 0) > layout.pages:
+            raise PlacedError(("stop_page",), f"the survey has only {layout.pages} pages.")
+        return self
+
+
+class SurveyHeader(Header):
+    survey: SurveySection = Field(default_factory=SurveySection)
+    priors: Priors = PRESETS["book"]
+
+
+class SimulatedSurveys(SurveyHeader):
+    model: ModelName = "model3"
+    respondents: People = SAPA_RESPONDENTS
+
+
+class SimukSection(Lengths):
+    simulations: Simulations = 20
+    subsample: People = 200
+
+
+def _switch(value: Any) -> Any:
+    """`true` stands for a section with its defaults."""
+    return {} if value is True else None if value is False else value
+
+
+class SurveyCalibration(SimulatedSurveys, CalibrationSection):
+    simuk: Annotated[SimukSection | None, BeforeValidator(_switch)] = None
+
+
+class DataSection(Section):
+    path: Any  # or a DataFrame
+    items: Annotated[tuple[str, ...], OneOrMany] = ()
+    count: str | None = None
+    weight: str | None = None
+    group: str | None = None
+    missing: Annotated[tuple[str, ...], OneOrMany] | None = None
+    sheet: str | None = None
+    encoding: str | None = None
+    source: str = ""  # what the data are and where to get them
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if bool(self.items) == bool(self.count):
+            raise ValueError(
+                "give either `items` (the columns of a wide table) or `count` (a column of counts)."
+            )
+        return self
+
+
+class Analysis(SurveyHeader, Lengths):
+    data: DataSection
+    models: Annotated[tuple[ModelName, ...], OneOrMany] = ()
+    posterior_sbc: CalibrationSection | None = None
+
+    @property
+    def model_names(self) -> list[str]:
+        """Without an instructed stop, model2 would be model1 again."""
+        stop = self.survey.layout.stop_page
+        return list(dict.fromkeys(self.models or (m for m in MODELS if stop or m != "model2")))

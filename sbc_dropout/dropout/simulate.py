@@ -1,0 +1,105 @@
+"""One simulated survey, as a table and the truth behind it."""
+
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from sbc_dropout.core.errors import InputError, nearest
+from sbc_dropout.core.records import Array
+from sbc_dropout.dropout.generator import Respondents, draw_parameters, draw_respondents
+from sbc_dropout.dropout.models import Model
+from sbc_dropout.dropout.priors import SUPPORT
+from sbc_dropout.dropout.settings import SimulatedSurveys
+from sbc_dropout.dropout.survey import SAPA
+from sbc_dropout.engine.folder import SIGNATURE, check_ours, replacing
+from sbc_dropout.engine.seeds import stream
+from sbc_dropout.experiment.document import Document
+from sbc_dropout.report.exports import write_summary
+
+_SAPA_ITEM_COLUMNS, _SAPA_BACKGROUND_COLUMNS = 696, 23
+_CELLS_A_CHUNK = 4_000_000
+
+
+class SimulatedSurvey(NamedTuple):
+    table: pd.DataFrame
+    truth: dict[str, float]
+
+
+def simulate_survey(
+    *, wide: bool = False, truth: Mapping[str, float] | None = None, **settings: Any
+) -> SimulatedSurvey:
+    """A survey drawn from the priors, but for the parameters that `truth` fixes.
+
+    `settings` are an experiment's `survey`, `priors`, `model`, `respondents` and `seed`; the
+    survey is that experiment's simulation 0. The table has one count a person or, if `wide`,
+    one column an item.
+    """
+    values, chunks = _simulate(settings, truth or {}, wide)
+    return SimulatedSurvey(pd.concat(chunks, ignore_index=True), values)
+
+
+def write_survey(
+    path: Path, settings: Mapping[str, Any], truth: Mapping[str, float], wide: bool
+) -> Path:
+    """Write the table, and return the path of the truth beside it."""
+    values, chunks = _simulate(settings, truth, wide)
+    if path.suffix.lower() not in (".csv", ".tsv", ".tab"):
+        raise InputError(f"{path} should end in .csv, .tsv or .tab.")
+    beside = path.with_suffix(".truth.json")
+    check_ours(beside, SIGNATURE)
+    check_ours(path, "simulated_id")
+    with replacing(path) as draft, draft.open("w", newline="") as file:
+        for index, chunk in enumerate(chunks):
+            separator = "," if path.suffix.lower() == ".csv" else "\t"
+            chunk.to_csv(file, sep=separator, index=False, header=index == 0)
+    write_summary(beside, {"simulated": True, **values, "settings": settings})
+    return beside
+
+
+def _simulate(
+    settings: Mapping[str, Any], fixed: Mapping[str, float], wide: bool
+) -> tuple[dict[str, float], Iterator[pd.DataFrame]]:
+    with Document({}).explaining():
+        checked = SimulatedSurveys.model_validate(settings)
+    model = Model(checked.model, checked.survey.layout, checked.priors)
+    for name, value in fixed.items():
+        if name not in model.parameters:
+            raise InputError(f"unknown parameter '{name}'. {nearest(name, model.parameters)}")
+        low, high = SUPPORT[name.split("_")[0]]
+        closed = name not in ("a", "b", "rho") and np.isfinite(value)
+        if not (low < value < high or (closed and low <= value <= high)):
+            raise InputError(f"{name} must lie between {low:g} and {high:g}, not at {value:g}.")
+    rng = stream(checked.seed, "simulate", 0)
+    truth = draw_parameters(model, rng) | dict(fixed)
+    people = draw_respondents(model, truth, checked.respondents, rng)
+    counts = {
+        "simulated_id": np.arange(1, checked.respondents + 1),
+        "items_answered": people.answered,
+    }
+    return truth, _wide_chunks(model, people, rng) if wide else iter([pd.DataFrame(counts)])
+
+
+def _wide_chunks(
+    model: Model, people: Respondents, rng: np.random.Generator
+) -> Iterator[pd.DataFrame]:
+    """As SAPA does, its layout shows each person a random subset of a larger pool of items."""
+    sapa = model.survey.items_per_page == SAPA.items_per_page
+    columns = _SAPA_ITEM_COLUMNS if sapa else model.survey.items
+    seen = np.array(model.survey.items_seen)[people.pages - 1]
+    rows = _CELLS_A_CHUNK // columns
+    for start in range(0, seen.size, rows):
+        answered = people.answered[start : start + rows, None]
+        keys = rng.random((answered.size, columns))
+        if not sapa:
+            keys += np.arange(columns) >= seen[start : start + rows, None]
+        shown: Array = keys.argsort(axis=1).argsort(axis=1) < answered
+        answers = rng.integers(1, 7, keys.shape, dtype=np.int8)
+        table: dict[str, Any] = {"simulated_id": start + 1 + np.arange(answered.size)}
+        for k in range(1, _SAPA_BACKGROUND_COLUMNS if sapa else 1):
+            table[f"background_{k}"] = rng.integers(1, 9, answered.size)
+        for k in range(columns):
+            table[f"q_{k + 1}"] = pd.arrays.IntegerArray(answers[:, k].copy(), ~shown[:, k])
+        yield pd.DataFrame(table)

@@ -1,0 +1,77 @@
+"""The reference posterior: independent runs of tempered SMC that must agree."""
+
+import numpy as np
+from scipy.optimize import brentq
+
+from sbc_dropout.core.records import DOUBTED, Array, Posterior
+from sbc_dropout.dropout.likelihood import Histogram, make_target, to_values
+from sbc_dropout.dropout.models import Model
+from sbc_dropout.dropout.tuned.kernels.density import Target
+from sbc_dropout.dropout.tuned.kernels.modes import Modes
+from sbc_dropout.dropout.tuned.kernels.smc import draw_particles, move_particles
+from sbc_dropout.dropout.tuned.starts import explore
+from sbc_dropout.stats.diagnostics import diagnose
+
+RUNS, PARTICLES = 4, 400
+_EFFORTS = (1, 4, 16)
+# R-hat² − 1 is about the variance of one run's mean, in posterior variances. At this limit the
+# mean of four runs is good to about 0.07 SD.
+_AGREEMENT = 1.01
+
+
+def sample_reference(
+    model: Model,
+    histogram: Histogram,
+    rng: np.random.Generator,
+    runs: int = RUNS,
+    particles: int = PARTICLES,
+) -> Posterior:
+    """Each run is a chain, so R-hat and ESS measure the reference's own error."""
+    target = make_target(model, histogram)
+    modes = explore(target, rng).modes
+    limit = max(_AGREEMENT, 1 + 4 / particles)
+    for effort in _EFFORTS:
+        points = np.array(
+            [_temper(target, modes, particles, effort, rng)[:particles] for _ in range(runs)]
+        )
+        if diagnose(np.moveaxis(points, -1, 0)).rhat.max() <= limit:
+            notes = ("worked harder until its runs agreed",) if effort > 1 else ()
+            return Posterior(to_values(model, points), notes=notes)
+    return Posterior(to_values(model, points), notes=(DOUBTED,))
+
+
+def _temper(
+    target: Target, modes: Modes, particles: int, effort: int, rng: np.random.Generator
+) -> Array:
+    """Particles of the posterior, in random order."""
+    scale = round(effort**0.5)
+    points, fits = draw_particles(target, particles * scale, rng)
+    heat, sweeps = 0.0, len(target.priors) * scale
+    while heat < 1:
+        rise = _next_rise(fits, 1 - heat)
+        heat = 1.0 if rise == 1 - heat else heat + rise
+        chosen = _resample(np.exp(rise * (fits - fits.max())), rng)
+        points, fits = points[chosen], fits[chosen]
+        move_particles(points, fits, heat, sweeps * (4 if heat == 1 else 1), target, modes, rng)
+    return points
+
+
+def _next_rise(fits: Array, most: float) -> float:
+    """The rise in heat that leaves half of the possible particles effective."""
+    gaps = fits[np.isfinite(fits)] - fits.max()
+
+    def surplus(log_rise: float) -> float:
+        weights = np.exp(np.exp(log_rise) * gaps)
+        return float(weights.sum() ** 2 / np.sum(weights**2) - gaps.size / 2)
+
+    if surplus(np.log(most)) >= 0:
+        return most
+    gentle = -np.log(-10 * gaps.min())
+    return min(most, float(np.exp(brentq(surplus, gentle, np.log(most), xtol=0.05))))
+
+
+def _resample(weights: Array, rng: np.random.Generator) -> Array:
+    """Systematic resampling, shuffled."""
+    ends = np.cumsum(weights)
+    marks = (np.arange(ends.size) + rng.random()) / ends.size * ends[-1]
+    return rng.permutation(np.searchsorted(ends, marks))

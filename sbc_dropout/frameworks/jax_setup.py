@@ -1,0 +1,34 @@
+"""JAX as the adapters need it. Import this before any array is made."""
+
+import os
+from collections.abc import Callable
+from typing import Any
+
+import jax
+
+from sbc_dropout.core.cache import cache_folder
+
+jax.config.update("jax_enable_x64", True)
+if jax.config.jax_compilation_cache_dir is None:
+    jax.config.update("jax_compilation_cache_dir", str(cache_folder("jax")))
+    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.2)
+
+# Our loops are long and their bodies tiny. Compiled as one kernel, they run three times faster
+# than through XLA's runtime, which dispatches each operation. XLA takes this only as a flag.
+_LOOP_FLAG = "--xla_backend_extra_options=xla_cpu_small_while_loop_byte_threshold=100000000"
+os.environ["XLA_FLAGS"] = f"{_LOOP_FLAG} {os.environ.get('XLA_FLAGS', '')}"
+CPU = jax.devices("cpu")[0]
+_SMALL_LOOPS = {
+    "xla_cpu_prefer_vector_width": 512,
+    "xla_cpu_experimental_ynn_fusion_type": "",
+    "xla_backend_optimization_level": 1,
+}
+
+
+def compile_for_cpu(function: Callable[..., Any], *example: Any) -> Callable[..., Any]:
+    """Compiled now and never again: other shapes are an error."""
+    return jax.jit(function).lower(*jax.device_put(example, CPU)).compile(_SMALL_LOOPS)
+
+
+def random_key(seed: Any) -> Any:
+    return jax.random.key(seed, impl="philox4x32")

@@ -1,0 +1,1 @@
+"""The statistics of calibration: arrays in, tables out. Nothing here knows a subject."""

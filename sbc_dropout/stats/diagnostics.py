@@ -1,0 +1,46 @@
+"""Rank-normalised R-hat and effective sample sizes, for many quantities at once.
+
+ArviZ does the estimates. Only its ranking is done here, once for all quantities, because ArviZ's
+loop over them would take longer than a fit.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from arviz_stats.base import array_stats
+from scipy.special import ndtri
+from scipy.stats import rankdata
+
+from sbc_dropout.core.records import Array
+
+RHAT_LIMIT = 1.05
+_AXES = {"chain_axis": -2, "draw_axis": -1, "method": "identity"}
+
+
+class Diagnostics(NamedTuple):
+    """One entry a quantity; NaN where all of its draws are equal."""
+
+    rhat: Array
+    ess_bulk: Array
+    ess_folded: Array  # of the distance from the median, which NUTS explores more slowly
+
+
+def diagnose(draws: Array) -> Diagnostics:
+    """Of draws (quantity, chain, draw). Every chain is split, so a lone chain has an R-hat."""
+    half = draws.shape[-1] // 2
+    split = np.concatenate([draws[..., :half], draws[..., -half:]], axis=1)
+    finite = np.clip(split, -1e300, 1e300)
+    folded = np.abs(finite - np.median(finite, axis=(1, 2), keepdims=True))
+    scores = _normal_scores(np.concatenate([split, folded]))
+    varies = np.ptp(scores, axis=(1, 2)) > 0
+    rhat, ess = np.full((2, len(scores)), np.nan)
+    if varies.any():
+        with np.errstate(divide="ignore", invalid="ignore"):
+            rhat[varies] = array_stats.rhat(scores[varies], **_AXES)
+            ess[varies] = array_stats.ess(scores[varies], **_AXES)
+    return Diagnostics(np.fmax(*rhat.reshape(2, -1)), *ess.reshape(2, -1))
+
+
+def _normal_scores(draws: Array) -> Array:
+    ranks = rankdata(draws.reshape(len(draws), -1), axis=1)
+    return ndtri((ranks - 3 / 8) / (ranks.shape[1] + 1 / 4)).reshape(draws.shape)

@@ -1,0 +1,69 @@
+"""Model comparison by PSIS-LOO, for observations that may each stand for many."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from arviz_stats.base import array_stats
+
+from sbc_dropout.core.records import Array
+
+HIGH_K = 0.7
+# A lead is real when it exceeds two standard errors and this many nats, below which the
+# standard error itself is unreliable.
+_SMALL_LEAD = 4.0
+
+
+class Pointwise(NamedTuple):
+    elpd: Array
+    pareto_k: Array
+    p_loo: Array
+
+
+def leave_one_out(log_likelihood: Array) -> Pointwise:
+    """From one observation's log-probability for each (chain, draw, observation)."""
+    by_point = np.moveaxis(log_likelihood, -1, 0)
+    # An observation that every draw scores alike has no weights to smooth.
+    varies = np.ptp(by_point, axis=(1, 2)) > 1e-9
+    result = np.array([by_point[:, 0, 0], np.zeros(len(by_point)), np.zeros(len(by_point))])
+    for point in np.flatnonzero(varies):
+        scores = by_point[point]
+        ess = array_stats.ess(np.exp(scores - scores.max()), method="mean")
+        result[:, point] = array_stats.loo(scores, r_eff=min(1.0, ess / scores.size))
+    return Pointwise(*result)
+
+
+def _total(values: Array, counts: Array) -> tuple[float, float]:
+    """The sum over observations, and its standard error."""
+    total = float(counts @ values)
+    count = counts.sum()
+    return total, np.sqrt(counts @ (values - total / count) ** 2 * count / max(count - 1, 1))
+
+
+def rank_models(
+    pointwise: Mapping[str, Pointwise], converged: Mapping[str, bool], counts: Array
+) -> pd.DataFrame:
+    """Best first. `tied` marks the models that LOO can't tell from the best.
+
+    A model that did not converge comes last, since its elpd means nothing.
+    """
+    best = pointwise[
+        max(pointwise, key=lambda name: (converged[name], counts @ pointwise[name].elpd))
+    ]
+    rows = {}
+    for name, loo in pointwise.items():
+        (elpd, se), (lag, lag_se) = _total(loo.elpd, counts), _total(best.elpd - loo.elpd, counts)
+        rows[name] = {
+            "elpd_loo": elpd,
+            "se": se,
+            "p_loo": counts @ loo.p_loo,
+            "elpd_diff": lag,
+            "diff_se": lag_se,
+            "converged": converged[name],
+            "tied": bool(abs(lag) < max(2 * lag_se, _SMALL_LEAD)),
+            "max_pareto_k": loo.pareto_k.max(),
+            "high_pareto_k": int(counts[~(loo.pareto_k <= HIGH_K)].sum()),
+        }
+    table = pd.DataFrame.from_dict(rows, orient="index").rename_axis("model")
+    return table.sort_values(["converged", "elpd_loo"], ascending=False, kind="stable")

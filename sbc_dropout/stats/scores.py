@@ -1,0 +1,64 @@
+"""One fit against its truth: ranks, summaries and diagnostics for each quantity."""
+
+import math
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from sbc_dropout.core.records import Array
+from sbc_dropout.stats.diagnostics import diagnose
+
+# The order of a score matrix's columns. It is part of the store's format.
+COLUMNS = (
+    *("truth", "mean", "sd", "low", "median", "high", "rank", "max_rank", "pit", "position"),
+    *("rhat", "ess_bulk", "ess_folded"),
+)
+_FEWEST_RANKED, _MOST_RANKED = 9, 1023
+
+
+def flatten(values: Mapping[str, Array], lead: int) -> tuple[list[str], Array]:
+    """Names such as `effect[2]`, and an array (quantity, *first `lead` axes)."""
+    names, rows = [], []
+    for name, value in values.items():
+        for index in np.ndindex(value.shape[lead:]):
+            names.append(f"{name}[{','.join(map(str, index))}]" if index else name)
+            rows.append(value[(..., *index)])
+    return names, np.array(rows, dtype=float)
+
+
+def to_pit(less: Array, equal: Array | int, count: Array | int, uniform: Array) -> Array:
+    """Exactly uniform if the value and the `count` draws are exchangeable, ties included."""
+    return (less + uniform * (equal + 1)) / (count + 1)
+
+
+def thin(draws: Array, ess: float) -> Array:
+    """Near-independent draws, taken evenly from all chains."""
+    # With autocorrelation time τ, a step of 2τ − 1 leaves a lag-one correlation below 0.02.
+    step = 1 if math.isnan(ess) else math.ceil(2 * draws.size / ess - 1.25)
+    step = min(max(step, math.ceil(draws.size / _MOST_RANKED)), draws.size // _FEWEST_RANKED)
+    return draws.ravel()[::-1][:: max(step, 1)]
+
+
+def count_ranks(truths: Array, samples: Sequence[Array]) -> Array:
+    """Three rows: how many of each sample lie below its truth, how many equal it, and its size."""
+    pairs = zip(samples, truths, strict=True)
+    return np.array([((x < truth).sum(), (x == truth).sum(), x.size) for x, truth in pairs]).T
+
+
+def score(truths: Array, draws: Array, rng: np.random.Generator) -> Array:
+    """(quantity, COLUMNS), from truths (quantity) and draws (quantity, chain, draw).
+
+    `low` and `high` bound the central 90%. `position` is the PIT among all draws, which is what
+    a user's intervals rest on; `pit` and `rank` use thinned draws.
+    """
+    checks, flat = diagnose(draws), draws.reshape(len(draws), -1)
+    thinned = list(map(thin, draws, np.fmin(checks.ess_bulk, checks.ess_folded)))
+    less, equal, count = count_ranks(truths, thinned)
+    uniform, column = rng.random(len(draws)), truths[:, None]
+    rank = less + np.floor(uniform * (equal + 1))
+    position = to_pit((flat < column).sum(1), (flat == column).sum(1), flat.shape[1], uniform)
+    with np.errstate(invalid="ignore", over="ignore"):
+        moments = flat.mean(axis=1), flat.std(axis=1, ddof=1)
+        quantiles = np.quantile(flat, (0.05, 0.5, 0.95), axis=1)
+    pit = to_pit(less, equal, count, uniform)
+    return np.column_stack([truths, *moments, *quantiles, rank, count, pit, position, *checks])

@@ -1,0 +1,64 @@
+"""Tests that PIT values are uniform, each aimed at one way to fail."""
+
+from functools import lru_cache
+
+import numpy as np
+from arviz_stats.base import array_stats
+from arviz_stats.ecdf_utils import get_pointwise_confidence_band
+from scipy import stats
+from scipy.optimize import brentq
+from scipy.special import ndtri
+
+from sbc_dropout.core.records import Array
+
+RANK_TESTS = ("shift", "width", "extremes", "shape")
+EXTREME = 0.01  # the share of PIT values, both ends together, that count as extreme
+POWER = 0.8  # what "would probably have been seen" means
+
+
+def normal_scores(pit: Array) -> Array:
+    return ndtri(np.clip(pit, 1e-12, 1 - 1e-12))
+
+
+def count_extremes(pit: Array) -> int:
+    return int(np.sum(np.abs(pit - 0.5) > 0.5 - EXTREME / 2))
+
+
+def rank_p_values(pit: Array) -> dict[str, float]:
+    if np.isnan(pit).any():
+        raise ValueError("a PIT value is NaN")  # ArviZ would drop it in silence
+    z, count = normal_scores(pit), pit.size
+    squares = np.sum(z**2)
+    shape = array_stats.uniformity_test(pit, axis=-1, method="pot_c")[0] if count > 1 else 1.0
+    return {
+        "shift": 2 * stats.norm.sf(abs(z.sum()) / np.sqrt(count)),
+        "width": 2 * min(stats.chi2.sf(squares, count), stats.chi2.cdf(squares, count)),
+        "extremes": stats.binom.sf(count_extremes(pit) - 1, count, EXTREME),
+        "shape": float(shape),
+    }
+
+
+def shift_seen_by_ranks(max_ranks: Array, level: float) -> float:
+    """The shift, in posterior SDs, that the shift test finds with probability POWER."""
+    # A rank among few draws is a noisy reading of the truth's position.
+    signal = np.mean(max_ranks / (max_ranks + 2)) * np.sqrt(max_ranks.size)
+    return float((stats.norm.isf(level / 2) + stats.norm.ppf(POWER)) / signal)
+
+
+@lru_cache(maxsize=64)
+def ecdf_band(count: int, probability: float = 0.99) -> tuple[Array, Array, Array]:
+    """Points, and bounds that hold the whole ECDF of `count` uniform values with `probability`."""
+    points = np.linspace(0, 1, 101)
+    # On a fixed grid an ECDF is a multinomial draw, so the cost does not grow with the count.
+    steps = np.random.default_rng(0).multinomial(count, np.diff(points), size=4000)
+    curves = steps.cumsum(axis=1)[:, :-1] / count
+
+    def band(log_miss: float) -> tuple[Array, Array]:
+        return get_pointwise_confidence_band(1 - np.exp(log_miss), count, points[1:-1])
+
+    def excess(log_miss: float) -> float:
+        low, high = band(log_miss)
+        return float(((curves >= low) & (curves <= high)).all(axis=1).mean() - probability)
+
+    low, high = band(brentq(excess, -20, -0.01, xtol=0.05))
+    return points, np.r_[0, low, 1], np.r_[0, high, 1]
