@@ -82,7 +82,8 @@ def fit_all(simulations, fault, autocorrelation, rng):
             NAMES, draws, np.fmin(*ranks[-1][:, -2:].T), exact, strict=True
         ):
             pairs.append(
-                {"quantity": name} | compare(x.ravel(), ess, other.ravel(), other.size, rng)
+                {"quantity": name}
+                | compare(x.ravel(), ess, other.ravel(), other.size, rng)._asdict()
             )
     table = pd.DataFrame(np.concatenate(ranks), columns=scores.COLUMNS)
     return table.assign(quantity=NAMES * simulations), pd.DataFrame(pairs), np.array(plain)

@@ -47,8 +47,7 @@ def nutpie_loop(tuned):
     import pymc as pm
     import pytensor.tensor as pt
 
-    from sbc_dropout.dropout.implementations.pymc_histogram import log_chances
-    from sbc_dropout.dropout.implementations.pymc_parts import declare_priors
+    from sbc_dropout.dropout.implementations.pymc_summed_out import declare_priors, log_chances
 
     with pm.Model() as model:
         data = {k: pm.Data(k, x) for k, x in _cells(survey(0).data["answered"], tuned).items()}

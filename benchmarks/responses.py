@@ -14,10 +14,10 @@ from sbc_dropout import simulate_survey
 from sbc_dropout.core.records import Settings
 from sbc_dropout.dropout.models import MODELS, Model
 from sbc_dropout.dropout.priors import PRESETS
-from sbc_dropout.dropout.responses.fitting import fit_model
+from sbc_dropout.dropout.responses.candidate import DropoutModel
 from sbc_dropout.dropout.survey import SAPA
-from sbc_dropout.stats.loo import rank_models
-from sbc_dropout.stats.posterior import has_converged
+from sbc_dropout.stats.loo import leave_one_out, rank_models
+from sbc_dropout.stats.posterior import has_converged, summarise_posterior
 
 # For each model, the others that contain it, exactly or in a limit.
 CONTAINED_IN = {
@@ -26,6 +26,16 @@ CONTAINED_IN = {
     "model3": {"weibull", "free_hazard", "overdispersed"},
     "weibull": {"free_hazard"},
 }
+
+
+def fit_model(model, samples, settings):
+    """The product's own fit and assessment of each sample, from one compilation."""
+    candidate = DropoutModel(model, [np.bincount(counts) for counts in samples])
+    fitter, found = candidate.compile(settings), []
+    for index in range(len(samples)):
+        data, rng = candidate.data(index), np.random.default_rng(index + 1)
+        found.append(candidate.assess(fitter.fit(data, index + 1), data, rng))
+    return found
 
 
 def files():
@@ -72,15 +82,15 @@ def selection(surveys=5):
     samples = [counts[counts > 0] for counts in samples]
     fits = {
         name: fit_model(
-            Model(name, SAPA, PRESETS["book"], True), samples, Settings(None, 2, 50, 500), 1
+            Model(name, SAPA, PRESETS["book"], True), samples, Settings(None, 2, 50, 500)
         )
         for name in MODELS
     }
     for index, (truth, seed) in enumerate(cases):
         own = {name: each[index] for name, each in fits.items()}
         ranking = rank_models(
-            {name: fit.loo for name, fit in own.items()},
-            {name: has_converged(fit.parameters) for name, fit in own.items()},
+            {name: leave_one_out(fit.log_likelihood) for name, fit in own.items()},
+            {name: has_converged(summarise_posterior(fit.draws, {})) for name, fit in own.items()},
             np.unique(samples[index], return_counts=True)[1],
         )
         best = ranking.index[0]
@@ -92,7 +102,7 @@ def selection(surveys=5):
             f"{truth}, seed {seed}",
             result,
             f"best: {best}",
-            f"check p {own[truth].check.p_value:.2g}",
+            f"check p {own[truth].checks['histogram']:.2g}",
         )
 
 
@@ -102,8 +112,10 @@ def false_alarms(surveys=400):
         simulate_survey(seed=k, priors="sapa", respondents=2000).table for k in range(surveys)
     )
     samples = [table["items_answered"].to_numpy() for table in tables]
-    fits = fit_model(Model("model3", SAPA, PRESETS["book"], True), samples, Settings(), 1)
-    p_values = np.array([fit.check.p_value for fit in fits])
+    fits = fit_model(
+        Model("model3", SAPA, PRESETS["book"], True), samples, Settings(None, 2, 20, 300)
+    )
+    p_values = np.array([fit.checks["histogram"] for fit in fits])
     row(
         "the check on true models",
         *(f"{np.mean(p_values < p):.1%} below {p}" for p in (0.005, 0.05, 0.5)),

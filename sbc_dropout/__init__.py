@@ -1,27 +1,42 @@
 """Simulation-based calibration and model comparison, for survey drop-out models and your own."""
 
 import importlib
-from typing import Any
+from typing import TYPE_CHECKING
 
 from sbc_dropout.core.errors import InputError
 
-# Loaded on first use, so that `--help` and workers import only what they need.
-_HOMES = {
-    "run_experiment": "api",
-    "fit_responses": "shortcuts",
-    "calibrate": "shortcuts",
-    "assert_calibrated": "shortcuts",
-    "compare_models": "shortcuts",
-    "rebuild_report": "api",
-    "simulate_survey": "dropout.simulate",
-}
-__all__ = ["InputError", *_HOMES]
+if TYPE_CHECKING:
+    from sbc_dropout.api import (
+        assert_calibrated,
+        calibrate,
+        compare_models,
+        fit_responses,
+        numpyro_model,
+        pymc_model,
+        rebuild_report,
+        run_experiment,
+        simulate_survey,
+    )
+
+__all__ = [
+    "InputError",
+    "assert_calibrated",
+    "calibrate",
+    "compare_models",
+    "fit_responses",
+    "numpyro_model",
+    "pymc_model",
+    "rebuild_report",
+    "run_experiment",
+    "simulate_survey",
+]
 
 
-def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
+def __getattr__(name: str) -> object:
+    """Loaded on first use, so that `--help` and workers import only what they need."""
+    if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)
+    return getattr(importlib.import_module(f"{__name__}.api"), name)
 
 
 def __dir__() -> list[str]:

@@ -1,135 +1,341 @@
-"""Running experiments. Heavy imports wait until the settings have been checked."""
+"""The public functions. Each names its settings and hands them to `jobs`."""
+
+from __future__ import annotations
 
 import os
-from collections.abc import Callable
+import shutil
+import tempfile
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Literal, cast
 
-from sbc_dropout.calibration.own_models import Comparison, ModelCalibration, load_table, plan_models
-from sbc_dropout.calibration.plan import Plan
-from sbc_dropout.calibration.planning import plan_posterior_sbc, plan_surveys
-from sbc_dropout.core.errors import StoreError
-from sbc_dropout.dropout.settings import Analysis, SurveyCalibration
-from sbc_dropout.engine.code import user_code
-from sbc_dropout.engine.folder import claim
-from sbc_dropout.engine.running import Execution, calibrate_plan
-from sbc_dropout.engine.store import FILE_NAME, open_store
-from sbc_dropout.experiment.document import Document, Source, at, read_document
-from sbc_dropout.experiment.fields import Header
-from sbc_dropout.frameworks.loading import portable
-from sbc_dropout.report.files import ANALYSIS_FILES, CALIBRATION_FILES, COMPARISON_FILES
+from sbc_dropout import jobs
+from sbc_dropout.engine.running import Execution
+from sbc_dropout.experiment.document import Document, read_document
 
 if TYPE_CHECKING:
-    from sbc_dropout.calibration.results import Results
-    from sbc_dropout.dropout.responses.records import AnalysisResults
+    import pandas as pd
+    import pymc as pm
+    from numpy.typing import ArrayLike
 
-type Folder = str | os.PathLike[str]
+    from sbc_dropout.calibration.results import Results
+    from sbc_dropout.comparison.results import ComparisonResults
+    from sbc_dropout.dropout.responses.results import AnalysisResults
+    from sbc_dropout.dropout.simulate import SimulatedSurvey
+
+type PathLike = str | os.PathLike[str]
+type Keys = Mapping[str, object]  # a section of an experiment file
+type Function = Callable[..., object] | str  # or "file.py:function"
+type Table = PathLike | pd.DataFrame | Mapping[str, ArrayLike] | Callable[[], object]
+type Priors = str | Mapping[str, str]
+type Approaches = Mapping[str, Keys] | Sequence[str]
+
+
+def _given(**settings: object) -> dict[str, object]:
+    """`None` leaves a setting at the schema's default."""
+    return {name: value for name, value in settings.items() if value is not None}
 
 
 def run_experiment(
-    experiment: Source,
-    out: Folder | None = None,
+    experiment: PathLike | Keys,
+    out: PathLike | None = None,
     *,
     workers: int | None = None,
-    scheduler: Any = None,
+    scheduler: object = None,
     fresh: bool = False,
     progress: bool = True,
-) -> Any:
-    """Run an experiment, given as a YAML file or a mapping, and write its report.
+) -> Results | ComparisonResults:
+    """Run an experiment, given as a YAML file or a mapping, and write its report into `out`.
 
-    Returns the results, as DataFrames. `scheduler` is a Dask scheduler's address or a client.
-    Fits that `out` already holds are reused unless `fresh` is set. Bad input raises InputError.
+    Returns the results, as DataFrames. Bad input raises InputError.
+
+    workers:   processes; by default one for each core
+    scheduler: a Dask scheduler's address, or a client
+    fresh:     fit anew, though `out` holds fits that could be reused
+    progress:  show a progress bar
     """
-    document, execution = read_document(experiment), Execution(workers, scheduler, fresh, progress)
-    runner = next((run for key, run in _KINDS.items() if key in document.settings), _run_surveys)
-    with document.explaining():
-        return runner(document, out, execution)
+    return jobs.run(read_document(experiment), out, Execution(workers, scheduler, fresh, progress))
 
 
-def rebuild_report(folder: Folder) -> "Results":
+def rebuild_report(folder: PathLike) -> Results:
     """Write the report again from the fits that a calibration stored, finished or not."""
-    folder = Path(folder)
-    if not (folder / FILE_NAME).is_file():
-        raise StoreError(
-            f"{folder} holds no {FILE_NAME}. Name the folder that a calibration wrote."
-        )
-    with claim(folder, CALIBRATION_FILES), open_store(folder) as store:
-        from sbc_dropout.calibration.page import write_calibration
-        from sbc_dropout.calibration.results import load_results
-
-        results = load_results(store, folder)
-        write_calibration(results)
-    return results
+    return jobs.rebuild_report(Path(folder))
 
 
-def _destination(settings: Header, document: Document, out: Folder | None) -> tuple[str, Path]:
-    name = settings.name or Header(name=document.stem[:80]).name or ""
-    return name, Path("reports", name) if out is None else Path(out)
+def calibrate(
+    model: object,
+    out: PathLike | None = None,
+    *,
+    table: Table | None = None,
+    observed: str | Sequence[str] = (),
+    simulator: Function | None = None,
+    datasets: Iterable[tuple[Keys, Keys]] | Function | None = None,
+    quantities: Mapping[str, Function] | None = None,
+    keep: Function | None = None,
+    posterior: bool = False,
+    approaches: Approaches | None = None,
+    simulations: int = 100,
+    reference: int | None = None,
+    reference_approach: str | None = None,
+    name: str | None = None,
+    seed: int = 1,
+    workers: int | None = None,
+    scheduler: object = None,
+    fresh: bool = False,
+    progress: bool = True,
+) -> Results:
+    """Calibrate a PyMC, Bambi or NumPyro model, and write the report into `out`.
+
+    model:       the model, a function that builds it, or "file.py:function"
+    table:       its covariates and outcomes; each argument gets the column of its name
+    observed:    NumPyro only: the outcome's sample sites, if they get no data
+    simulator:   `simulator(**parameters, seed)`, in place of the model's own forward draws
+    datasets:    ready-made pairs (parameters, data)
+    quantities:  further test quantities, as {name: function(draws, data)}
+    keep:        `keep(data)` is false for a data set to reject
+    posterior:   draw the truths from the fit to your own outcomes
+    approaches:  {label: settings}, such as {"quick": {"sampler": "laplace"}}; by default `nuts`
+    simulations: data sets to simulate and fit
+    reference_approach: the label of an approach to compare the others with
+    reference:   how many simulations are compared with it
+    name:        the report's title, and its folder under reports/ if there is no `out`
+
+    The last four are as in `run_experiment`.
+    """
+    study = _given(
+        table=table,
+        observed=observed,
+        simulator=simulator,
+        datasets=datasets,
+        quantities=quantities,
+        keep=keep,
+        posterior=posterior,
+    )
+    settings = _given(
+        study=study | {"model": model},
+        approaches=approaches,
+        simulations=simulations,
+        reference=reference,
+        reference_approach=reference_approach,
+        name=name,
+        seed=seed,
+    )
+    document = Document(settings, stem="calibration")
+    return cast("Results", jobs.run(document, out, Execution(workers, scheduler, fresh, progress)))
 
 
-def _calibrate(plan: Plan, folder: Path, execution: Execution) -> "Results":
-    with claim(folder, CALIBRATION_FILES):
-        results = calibrate_plan(plan, folder, execution)
-        from sbc_dropout.calibration.page import write_calibration
+def assert_calibrated(
+    model: object,
+    simulations: int = 400,
+    *,
+    out: PathLike | None = None,
+    table: Table | None = None,
+    observed: str | Sequence[str] = (),
+    simulator: Function | None = None,
+    datasets: Iterable[tuple[Keys, Keys]] | Function | None = None,
+    quantities: Mapping[str, Function] | None = None,
+    keep: Function | None = None,
+    posterior: bool = False,
+    approaches: Approaches | None = None,
+    reference: int | None = None,
+    reference_approach: str | None = None,
+    name: str | None = None,
+    seed: int = 1,
+    workers: int | None = None,
+    scheduler: object = None,
+    fresh: bool = False,
+    progress: bool = False,
+) -> None:
+    """Raise AssertionError if an approach is biased or unconverged, or misses its `expect`.
 
-        write_calibration(results)
-    return results
+    The parameters are `calibrate`'s. Without `out`, the report is kept only if the check fails.
+    """
+    arguments = dict(locals())
+    __tracebackhide__ = True
+    from sbc_dropout.calibration.wording import objections
 
-
-def _run_calibration[S: Header](
-    schema: type[S],
-    make_plan: Callable[[S, str, Path], Plan],
-    document: Document,
-    out: Folder | None,
-    execution: Execution,
-) -> "Results":
-    settings = schema.model_validate(document.settings)
-    name, folder = _destination(settings, document, out)
-    return _calibrate(make_plan(settings, name, document.folder), folder, execution)
-
-
-_run_surveys = partial(_run_calibration, SurveyCalibration, plan_surveys)
-_run_study = partial(_run_calibration, ModelCalibration, plan_models)
-
-
-def _run_analysis(
-    document: Document, out: Folder | None, execution: Execution
-) -> "AnalysisResults":
-    settings = Analysis.model_validate(document.settings)
-    name, folder = _destination(settings, document, out)
-    from sbc_dropout.dropout.responses.reading import read_responses
-
-    responses = read_responses(settings.data, settings.survey.layout, document.folder)
-    plan = None
-    if settings.posterior_sbc:
-        plan = plan_posterior_sbc(settings, responses.starters(), name, document.folder)
-    with claim(folder, ANALYSIS_FILES):
-        from sbc_dropout.dropout.responses.page import write_analysis
-        from sbc_dropout.dropout.responses.run import analyse
-
-        near = _calibrate(plan, folder / "posterior_sbc", execution) if plan else None
-        results = analyse(settings, responses, name, folder, execution, near)
-        write_analysis(results)
-    return results
+    scratch = Path(tempfile.mkdtemp(prefix="sbc-dropout-"))
+    arguments["out"] = out or scratch
+    reasons = []
+    try:
+        results = calibrate(**arguments)
+        reasons = objections(results)
+    finally:
+        if out or not reasons:
+            shutil.rmtree(scratch)
+    if reasons:
+        raise AssertionError("\n".join([*reasons, f"Report: {results.folder / 'index.html'}"]))
 
 
-def _run_comparison(document: Document, out: Folder | None, execution: Execution) -> Any:
-    settings, codes = Comparison.model_validate(document.settings), {}
-    name, folder = _destination(settings, document, out)
-    for label, candidate in settings.compare.models.items():
-        with at("compare", "models", label):
-            codes[label] = user_code(portable(candidate.model), document.folder)
-    with at("compare", "table"):
-        table = load_table(settings.compare.table, document.folder)
-    with claim(folder, COMPARISON_FILES):
-        from sbc_dropout.comparison.page import write_comparison
-        from sbc_dropout.comparison.run import compare
+def compare_models(
+    models: Mapping[str, object],
+    out: PathLike | None = None,
+    *,
+    table: Table | None = None,
+    source: str = "",
+    chains: int | None = None,
+    warmup: int | None = None,
+    draws: int | None = None,
+    timeout: float | None = None,
+    name: str | None = None,
+    seed: int = 1,
+    workers: int | None = None,
+    scheduler: object = None,
+    fresh: bool = False,
+    progress: bool = True,
+) -> ComparisonResults:
+    """Fit each model to its own observations, rank them by LOO, and write the report into `out`.
 
-        results = compare(settings, codes, table, name, folder, execution)
-        write_comparison(results)
-    return results
+    models:  {label: model}, or {label: {"model": model, "transform": "log"}}
+    table:   the data; each argument of a model's function gets the column of its name
+    source:  a sentence on the data's origin, for the report
+    chains, warmup, draws: by default 4, 1,000 and 1,000
+    timeout: seconds for each model; one that takes longer is left unranked
+
+    The last four are as in `run_experiment`.
+    """
+    settings = _given(
+        compare={"models": models, "table": table, "source": source},
+        chains=chains,
+        warmup=warmup,
+        draws=draws,
+        timeout=timeout,
+        name=name,
+        seed=seed,
+    )
+    execution = Execution(workers, scheduler, fresh, progress)
+    return cast(
+        "ComparisonResults", jobs.run(Document(settings, stem="comparison"), out, execution)
+    )
 
 
-# An experiment's kind is told by the section that it has.
-_KINDS: dict[str, Any] = {"data": _run_analysis, "study": _run_study, "compare": _run_comparison}
+def fit_responses(
+    responses: PathLike | pd.DataFrame,
+    out: PathLike | None = None,
+    *,
+    items: str | Sequence[str] = (),
+    count: str | None = None,
+    weight: str | None = None,
+    group: str | None = None,
+    missing: object = None,
+    sheet: str | None = None,
+    encoding: str | None = None,
+    source: str = "",
+    pages: str | Sequence[int] | None = None,
+    items_per_page: str | Sequence[int] | None = None,
+    stop_page: int | Literal["usual"] | None = "usual",
+    survey: Keys | None = None,
+    priors: Priors = "book",
+    models: str | Sequence[str] = (),
+    posterior_sbc: Keys | None = None,
+    chains: int | None = None,
+    warmup: int | None = None,
+    draws: int | None = None,
+    timeout: float | None = None,
+    name: str | None = None,
+    seed: int = 1,
+    workers: int | None = None,
+    scheduler: object = None,
+    fresh: bool = False,
+    progress: bool = True,
+) -> AnalysisResults:
+    """Fit the drop-out models to a file or a DataFrame, and write the report into `out`.
+
+    items:     the item columns of a wide table, as patterns such as "q_*"
+    count:     in place of `items`, a column of items answered
+    weight:    a column of how many people each row stands for
+    group:     a column of groups to compare
+    missing:   further codes for no answer, such as [-9]
+    sheet, encoding: which sheet or R table to read, and the text's encoding
+    source:    a sentence on the data's origin, for the report
+    pages:     the items on each page (or `items_per_page`); by default SAPA's
+    stop_page: the page after which people may stop, or None; usually 4 for SAPA's pages alone
+    survey:    those two as an experiment's `survey` section
+    models:    by default, all that the layout allows
+    posterior_sbc: also calibrate near the data, as {"simulations": 200, "approaches": [...]}
+    chains, warmup, draws: by default 4, 100 and 1,000
+    timeout:   seconds for each model; one that takes longer is left unranked
+
+    The last four are as in `run_experiment`.
+    """
+    layout = dict(survey or {}) | _given(items_per_page=items_per_page if pages is None else pages)
+    if stop_page != "usual":
+        layout["stop_page"] = stop_page
+    data = _given(
+        items=items,
+        count=count,
+        weight=weight,
+        group=group,
+        missing=missing,
+        sheet=sheet,
+        encoding=encoding,
+        source=source,
+    )
+    settings = _given(
+        data=data | {"path": responses},
+        survey=layout,
+        priors=priors,
+        models=models,
+        posterior_sbc=posterior_sbc,
+        chains=chains,
+        warmup=warmup,
+        draws=draws,
+        timeout=timeout,
+        name=name,
+        seed=seed,
+    )
+    stem = Path(responses).stem if isinstance(responses, str | os.PathLike) else "responses"
+    execution = Execution(workers, scheduler, fresh, progress)
+    return cast("AnalysisResults", jobs.run(Document(settings, stem=stem), out, execution))
+
+
+def simulate_survey(
+    *,
+    wide: bool = False,
+    truth: Mapping[str, float] | None = None,
+    survey: Keys | None = None,
+    priors: Priors = "book",
+    model: str = "model3",
+    respondents: int | None = None,
+    seed: int = 1,
+) -> SimulatedSurvey:
+    """A table and its true parameters, drawn from the priors but for those that `truth` fixes.
+
+    The other settings are an experiment's, and the survey is that experiment's simulation 0. The
+    table has one count a person or, if `wide`, one column an item.
+    """
+    from sbc_dropout.dropout.simulate import draw_survey
+
+    settings = _given(survey=survey, priors=priors, model=model, respondents=respondents, seed=seed)
+    return draw_survey(settings, truth or {}, wide)
+
+
+def pymc_model(
+    answered: ArrayLike, survey: Keys | None = None, priors: Priors = "book"
+) -> pm.Model:
+    """Model 3, summed out, as an ordinary PyMC model of `theta`, `omega`, `beta0` and `beta1`.
+
+    answered: how many items each person answered
+    survey:   {"items_per_page": [...], "stop_page": ...}; by default SAPA's
+    priors:   "book", "sapa", or texts such as {"theta": "Beta(3, 17)"}
+
+    A sampler's default starts fall near the heaviest mode of β, which is found from the data.
+    """
+    from sbc_dropout.dropout.implementations.pymc_summed_out import summed_out
+    from sbc_dropout.dropout.take_home import gather
+
+    return summed_out(*gather(answered, survey, priors))
+
+
+def numpyro_model(
+    answered: ArrayLike, survey: Keys | None = None, priors: Priors = "book"
+) -> Callable[[], None]:
+    """Model 3, summed out, as an ordinary NumPyro model function that takes no arguments.
+
+    The parameters and the starts are as in `pymc_model`.
+    """
+    from sbc_dropout.dropout.implementations.numpyro_summed_out import summed_out
+    from sbc_dropout.dropout.take_home import gather
+
+    return partial(summed_out, *gather(answered, survey, priors))

@@ -4,13 +4,18 @@ import argparse
 import os
 import signal
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from importlib import resources
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from sbc_dropout.core.errors import InputError
 
+if TYPE_CHECKING:
+    from sbc_dropout.calibration.results import Results
+    from sbc_dropout.comparison.results import ComparisonResults
+
+type Arguments = dict[str, Any]  # as argparse gives them
 _DATA_OPTIONS = {
     "count": "in place of --items: a column of items answered",
     "weight": "a column of how many people each row stands for",
@@ -44,15 +49,25 @@ def main(arguments: Sequence[str] | None = None) -> int:
 def _run(options: argparse.Namespace) -> int:
     from sbc_dropout.api import run_experiment
 
-    execution = {name: getattr(options, name) for name in ("workers", "scheduler", "fresh")}
+    execution = _given(options, "workers", "scheduler", "fresh")
     return _close(run_experiment(options.experiment, options.out, **execution))
 
 
 def _fit(options: argparse.Namespace) -> int:
-    from sbc_dropout.shortcuts import fit_responses
+    from sbc_dropout.api import fit_responses
 
     settings = _survey_settings(options)
-    settings |= _given(options, *_DATA_OPTIONS, "items", "missing", "models", "workers")
+    settings |= _given(
+        options,
+        *_DATA_OPTIONS,
+        "items",
+        "missing",
+        "models",
+        "timeout",
+        "workers",
+        "scheduler",
+        "fresh",
+    )
     for name in {"items", "missing", "models"} & settings.keys():
         settings[name] = [part for text in settings[name] for part in text.split(",") if part]
     if options.posterior_sbc is not None:
@@ -89,18 +104,29 @@ def _init(options: argparse.Namespace) -> int:
     return 0
 
 
-def _close(results: Any) -> int:
-    from sbc_dropout.report.closing import show_closing
+def _close(results: "Results | ComparisonResults") -> int:
+    from sbc_dropout.calibration.results import Results
+    from sbc_dropout.calibration.wording import show_verdicts
+    from sbc_dropout.comparison.wording import show_comparison
+    from sbc_dropout.dropout.responses.results import AnalysisResults
+    from sbc_dropout.dropout.responses.wording import show_analysis
+    from sbc_dropout.report.files import PAGE
 
-    show_closing(results)
+    if isinstance(results, Results):
+        show_verdicts(results)
+    elif isinstance(results, AnalysisResults):
+        show_analysis(results)
+    else:
+        show_comparison(results)
+    print(f"Report: {results.folder / PAGE}")
     return 1 if results.unmet else 0
 
 
-def _given(options: argparse.Namespace, *names: str) -> dict[str, Any]:
+def _given(options: argparse.Namespace, *names: str) -> Arguments:
     return {name: value for name in names if (value := getattr(options, name)) is not None}
 
 
-def _survey_settings(options: argparse.Namespace) -> dict[str, Any]:
+def _survey_settings(options: argparse.Namespace) -> Arguments:
     survey = _given(options, "items_per_page", "stop_page")
     if options.stop_page == 0:
         survey["stop_page"] = None
@@ -123,27 +149,34 @@ def _add_survey_options(parser: argparse.ArgumentParser) -> None:
     add("--seed", type=int, help="default: 1")
 
 
+def _add_execution_options(parser: argparse.ArgumentParser, default_folder: str) -> None:
+    add = parser.add_argument
+    add("--out", type=Path, metavar="DIR", help=default_folder)
+    add("--workers", type=int, metavar="N", help="default: one for each core")
+    add("--scheduler", metavar="ADDRESS", help="run on this Dask scheduler's workers")
+    add("--fresh", action="store_true", help="fit anew, though fits are stored")
+
+
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="sbc-dropout", description="Simulation-based calibration and model comparison."
     )
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
 
-    def command(name: str, function: Any, text: str) -> argparse.ArgumentParser:
+    def command(
+        name: str, function: Callable[[argparse.Namespace], int], text: str
+    ) -> argparse.ArgumentParser:
         added = commands.add_parser(name, help=text, description=text)
         added.set_defaults(command=function)
         return added
 
-    add = command("run", _run, "Run an experiment file, or resume it.").add_argument
-    add("experiment", type=Path, help="a YAML file")
-    add("--out", type=Path, metavar="DIR", help="default: reports/NAME")
-    add("--workers", type=int, metavar="N", help="default: one for each core")
-    add("--scheduler", metavar="ADDRESS", help="run on this Dask scheduler's workers")
-    add("--fresh", action="store_true", help="fit anew, though fits are stored")
+    run = command("run", _run, "Run an experiment file, or resume it.")
+    run.add_argument("experiment", type=Path, help="a YAML file")
+    _add_execution_options(run, "default: reports/NAME")
 
     fit = command("fit", _fit, "Fit the drop-out models to a file of responses.")
     add = fit.add_argument
-    several: dict[str, Any] = {"nargs": "*", "action": "extend"}
+    several: Arguments = {"nargs": "*", "action": "extend"}
     add("file", type=Path, help="CSV, TSV, xlsx, Parquet, SPSS or RData")
     add("--items", **several, metavar="PATTERN", help="the item columns, as in 'q_*'")
     add("--missing", **several, metavar="CODE", help="further codes for no answer, as in -9")
@@ -152,8 +185,8 @@ def _parser() -> argparse.ArgumentParser:
     _add_survey_options(fit)
     add("--models", **several, metavar="MODEL", help="default: all that the layout allows")
     add("--posterior-sbc", type=int, metavar="N", help="also calibrate near the data, N times")
-    add("--out", type=Path, metavar="DIR", help="default: reports/ and the file's name")
-    add("--workers", type=int, metavar="N", help="default: one for each core")
+    add("--timeout", type=float, metavar="SECONDS", help="leave out a model that takes longer")
+    _add_execution_options(fit, "default: reports/ and the file's name")
 
     simulate = command("simulate", _simulate, "Write a simulated survey, and its truth beside it.")
     add = simulate.add_argument

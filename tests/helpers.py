@@ -8,7 +8,9 @@ import numpy as np
 import pandas as pd
 
 from sbc_dropout.dropout.models import Model
+from sbc_dropout.dropout.planning import plan_surveys
 from sbc_dropout.dropout.priors import PRESETS
+from sbc_dropout.dropout.settings import SurveyCalibration
 from sbc_dropout.dropout.survey import SAPA
 
 ROOT = Path(__file__).parents[1]
@@ -65,3 +67,34 @@ def assert_matches(draws, expected, mean_error=0.15, sd_error=0.15):
 
 def moments(draws, names):
     return {name: {"mean": draws[name].mean(), "sd": draws[name].std()} for name in names}
+
+
+def survey_job(adapter, approach, **settings):
+    experiment = SurveyCalibration(approaches={adapter: approach}, **settings)
+    return plan_surveys(experiment, "", ROOT).approaches[0].job
+
+
+def assert_repeatable_without_compiling(fitter, datasets, monkeypatch):
+    """Returns the posteriors of the two data sets."""
+    import jax
+    import pytensor
+    from numba.core import event
+
+    compilations = []
+
+    def listen(name, *_, **__):
+        compilations.extend([name] if "compile" in name else [])
+
+    with monkeypatch.context() as patch, event.install_recorder("numba:compile") as numba_events:
+        patch.setattr(pytensor.link.basic.LocalLinker, "make_thunk", compilations.append)
+        jax.monitoring.register_event_duration_secs_listener(listen)
+        try:
+            first, other, again = (fitter.fit(datasets[k], 5 + k) for k in (0, 1, 0))
+        finally:
+            jax.monitoring.unregister_event_duration_listener(listen)
+    assert compilations + numba_events.buffer == []
+    for name, draws in first.draws.items():
+        assert draws.ndim >= 2 and np.isfinite(draws).all()
+        np.testing.assert_array_equal(draws, again.draws[name])
+        assert not np.array_equal(draws, other.draws[name])
+    return first, other

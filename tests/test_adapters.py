@@ -1,27 +1,24 @@
 """Every adapter, with its real sampler, in this process."""
 
-import importlib
+from sbc_dropout.dropout.implementations.catalogue import IMPLEMENTATIONS
 from functools import cache
 
-import jax
 import numpy as np
-import pytensor
 import pytest
-from numba.core import event
 
 from sbc_dropout.core.records import Settings
 from sbc_dropout.dropout.generator import draw_respondents
-from sbc_dropout.dropout.implementations.catalogue import DROPOUT
 from sbc_dropout.dropout.implementations.numpyro import make_potential
-from sbc_dropout.dropout.study import DropoutStudy
-from sbc_dropout.dropout.tuned.sampler import WANDERED, make_fitter
+from sbc_dropout.dropout.tuned.sampler import JUMPED, make_fitter
 from tests.helpers import (
     BOOK_MODEL,
     SAPA_MODEL,
     assert_matches,
+    assert_repeatable_without_compiling,
     moments,
     reference_values,
     sapa_like,
+    survey_job,
 )
 
 TRUTH = {"theta": 0.2, "omega": 0.6, "beta0": 4.6, "beta1": -0.1}
@@ -36,34 +33,18 @@ def survey(people, seed=0, **changes):
 
 @cache
 def prepared(name, book=False, people=40, lengths=(None, None), **options):
-    defaults = {key: choices[0] for key, choices in DROPOUT[name].options.items()}
-    study = DropoutStudy(BOOK_MODEL if book else SAPA_MODEL, people)
-    module = importlib.import_module(f"sbc_dropout.dropout.implementations.{name}")
-    return module.prepare(study, Settings(people, None, *lengths, defaults | options))
+    approach = {"warmup": lengths[0], "draws": lengths[1], "options": options}
+    job = survey_job(name, approach, priors="book" if book else "sapa", respondents=people)
+    return job.adapter.prepare(job.study, job.settings)
 
 
 @pytest.mark.parametrize(
-    ("name", "options"), [*((name, {}) for name in DROPOUT), ("pymc_discrete", {"step": "gibbs"})]
+    ("name", "options"),
+    [*((name, {}) for name in IMPLEMENTATIONS), ("pymc_discrete", {"step": "gibbs"})],
 )
 def test_a_fit_depends_only_on_data_and_seed_and_compiles_nothing(name, options, monkeypatch):
     fitter = prepared(name, lengths=SHORT.get(name, (None, None)), **options)
-    compilations = []
-
-    def listen(name, *_, **__):
-        compilations.extend([name] if "compile" in name else [])
-
-    monkeypatch.setattr(pytensor.link.basic.LocalLinker, "make_thunk", compilations.append)
-    jax.monitoring.register_event_duration_secs_listener(listen)
-    try:
-        with event.install_recorder("numba:compile") as numba_events:
-            first, other, again = (fitter.fit(survey(40, k), 5 + k).draws for k in (0, 1, 0))
-    finally:
-        jax.monitoring.unregister_event_duration_listener(listen)
-    assert compilations + numba_events.buffer == []
-    for parameter in NAMES:
-        assert first[parameter].ndim == 2 and np.isfinite(first[parameter]).all()
-        np.testing.assert_array_equal(first[parameter], again[parameter])
-        assert not np.array_equal(first[parameter], other[parameter])
+    assert_repeatable_without_compiling(fitter, [survey(40, 0), survey(40, 1)], monkeypatch)
 
 
 @pytest.mark.parametrize("name", ["numpyro", "pymc_marginal", "reference"])
@@ -83,7 +64,7 @@ def test_cauchy_tails_are_explored_when_nobody_answers(name):
     prior = {key: draw_prior(each, rng, 200_000) for key, each in BOOK_MODEL.priors.items()}
     weights = np.exp(log_likelihood(BOOK_MODEL, prior, Histogram.of(data["answered"])))
     posterior = prepared(name, book=True, lengths=(None, 1000)).fit(data, 2)
-    assert (WANDERED in posterior.notes) == (name != "reference")
+    assert (JUMPED in posterior.notes) == (name != "reference")
     for key in NAMES:
         cuts = np.quantile(prior[key], (0.1, 0.5, 0.9), weights=weights, method="inverted_cdf")
         below = (posterior.draws[key].reshape(-1, 1) < cuts).mean(axis=0)

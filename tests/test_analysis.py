@@ -10,8 +10,9 @@ from sbc_dropout.cli import main
 from sbc_dropout.core.records import Settings
 from sbc_dropout.dropout.implementations.pymc_discrete import build_model
 from sbc_dropout.dropout.models import Model
-from sbc_dropout.dropout.responses.fitting import fit_model
+from sbc_dropout.dropout.responses.candidate import DropoutModel
 from sbc_dropout.dropout.survey import SAPA, Survey
+from sbc_dropout.stats.posterior import summarise_posterior
 from tests.browser import first_screen
 from tests.helpers import assert_matches, reference_values, sapa_like
 
@@ -21,7 +22,9 @@ TRUTH = {"theta": 0.25, "omega": 0.4, "beta0": 3.0, "beta1": -0.6}
 
 def fitted(name, survey, counts):
     model = Model(name, survey, {}, starters_only=True)
-    return fit_model(model, [counts[counts > 0]], Settings(None, 4, 100, 1000), 1)[0]
+    candidate = DropoutModel(model, [np.bincount(counts[counts > 0])])
+    posterior = candidate.compile(Settings()).fit(candidate.data(0), 1)
+    return candidate.assess(posterior, candidate.data(0), np.random.default_rng(1))
 
 
 @pytest.fixture(scope="module")
@@ -109,7 +112,7 @@ def test_the_first_screen_says_when_no_model_fits(tmp_path, capsys):
 
 def test_the_check_passes_model_3_and_fails_model_1_on_sapa_like_data(shared):
     right, wrong = (fitted(name, SAPA, sapa_like(shared)) for name in ("model3", "model1"))
-    assert right.check.passed and not wrong.check.passed
+    assert right.checks["histogram"] > 0.005 > wrong.checks["histogram"]
     assert_matches(right.draws, reference_values(shared)["posteriors"][0]["parameters"])
 
 
@@ -119,4 +122,4 @@ def test_real_surveys_match_the_published_posteriors(index, errors, shared):
     counts = pd.read_csv(shared / expected["file"])["items_answered"].to_numpy()
     fit = fitted("model3", Survey(tuple(expected["items_per_page"])), counts)
     assert_matches(fit.draws, expected["parameters"], *errors)
-    assert fit.parameters["identified"].all() == (index == 1)
+    assert summarise_posterior(fit.draws, fit.prior)["identified"].all() == (index == 1)

@@ -13,8 +13,9 @@ import pytest
 from ruamel.yaml import YAML
 
 from sbc_dropout import InputError, assert_calibrated, calibrate, compare_models, run_experiment
-from sbc_dropout.calibration.own_models import Comparison, ModelCalibration
+from sbc_dropout.calibration.own_models import ModelCalibration
 from sbc_dropout.cli import _parser
+from sbc_dropout.comparison.settings import Comparison
 from sbc_dropout.dropout.settings import Analysis, SurveyCalibration
 from tests.browser import first_screen
 from tests.helpers import ROOT

@@ -12,16 +12,15 @@ from scipy.special import expit, logit, logsumexp
 from sbc_dropout.dropout.cells import to_cells
 from sbc_dropout.dropout.generator import draw_respondents
 from sbc_dropout.dropout.implementations import numpyro as numpyro_adapter
-from sbc_dropout.dropout.implementations import numpyro_parts as numpyro_model
-from sbc_dropout.dropout.implementations import pymc_auto
+from sbc_dropout.dropout.implementations import numpyro_blocks, pymc_auto
+from sbc_dropout.dropout.implementations.pymc_blocks import summed_out_potential
 from sbc_dropout.dropout.implementations.pymc_discrete import build_model
-from sbc_dropout.dropout.implementations.pymc_histogram import summed_out_potential
+from sbc_dropout.dropout.kernels.density import log_cell_chances
 from sbc_dropout.dropout.latents import Conditional
 from sbc_dropout.dropout.likelihood import Histogram, log_likelihood, make_target, mean_hazard
 from sbc_dropout.dropout.models import MODELS, Model
 from sbc_dropout.dropout.priors import PRESETS
 from sbc_dropout.dropout.survey import Survey
-from sbc_dropout.dropout.tuned.kernels.density import log_cell_chances
 from tests.helpers import BOOK_MODEL, reference_values, sapa_like
 
 CHANCE, SLOPE = st.floats(0.01, 0.99), st.floats(-3, 3)
@@ -98,7 +97,7 @@ def test_summing_out_equals_the_discrete_pymc_model_enumerated(case):
 def test_numpyro_states_the_same_likelihood(case):
     model, values = case
     histogram = every_count(model)
-    theirs = jax.jit(lambda v, c: numpyro_model.log_likelihood(model, v, c))
+    theirs = jax.jit(lambda v, c: numpyro_blocks.log_likelihood(model, v, c))
     ours = log_likelihood(model, values, histogram)[0]
     assert theirs(values, to_cells(model, histogram)) == pytest.approx(ours, rel=1e-8, abs=1e-7)
 
@@ -140,7 +139,10 @@ def test_automatic_marginalisation_gives_the_same_density():
 @pytest.mark.parametrize("make", [summed_out_potential, numpyro_adapter.make_potential])
 def test_log_likelihoods_match_the_published_values(make, shared):
     histogram = Histogram.of(sapa_like(shared))
-    cells, nobody = (to_cells(BOOK_MODEL, h) for h in (histogram, histogram._replace(people=0)))
+    cells, nobody = (
+        to_cells(BOOK_MODEL, h)
+        for h in (histogram, histogram._replace(people=0 * histogram.people))
+    )
     for row in reference_values(shared)["log_likelihood"]:
         values = {name: float(row[name]) for name in BOOK_MODEL.parameters}
         prior, both = (book_potential(make)(unconstrained(values), c)[0] for c in (nobody, cells))
@@ -160,7 +162,7 @@ def test_beta_binomial_matches_scipy_and_becomes_the_binomial(rho):
     )
     np.testing.assert_allclose(chances(model, values), law.pmf(y), rtol=1e-8)
     cells = jax.device_put(to_cells(model, every_count(model)))
-    assert numpyro_model.log_likelihood(model, values, cells) == pytest.approx(law.logpmf(y).sum())
+    assert numpyro_blocks.log_likelihood(model, values, cells) == pytest.approx(law.logpmf(y).sum())
 
 
 def test_the_weibull_mean_hazard_is_theta_under_the_geometric_law():

@@ -11,11 +11,11 @@ import pytest
 from scipy import stats
 
 from sbc_dropout import InputError
-from sbc_dropout.calibration.study import ModelStudy
+from sbc_dropout.calibration.study import ModelStudy, state
 from sbc_dropout.core.records import Settings
 from sbc_dropout.engine.code import user_code
 from sbc_dropout.frameworks.loading import portable
-from sbc_dropout.samplers import registry as samplers
+from sbc_dropout.samplers.registry import prepare_sampler
 from tests.helpers import ROOT, assert_matches
 
 Y = np.array([0.5, 1.5, 2.0, 4.0])
@@ -80,6 +80,10 @@ def study_of(model, table=None, **settings):
     return ModelStudy(user_code(portable(model), ROOT), table or {"y": Y}, **settings | codes)
 
 
+def prepared(sampler, study, settings):
+    return prepare_sampler(sampler, state(study, settings), settings)
+
+
 def draw(study, seed=1):
     return study.simulate(seed, np.random.default_rng(seed), None)
 
@@ -92,20 +96,20 @@ def exact(*samples):
 @pytest.mark.parametrize(
     ("model", "sampler", "settings"),
     [
-        (mean_in_pymc, samplers.pymc_nuts, {}),
-        (mean_in_pymc, samplers.numpyro_nuts, {}),
-        (mean_in_pymc, samplers.vi, {}),
-        (mean_in_numpyro, samplers.nuts, {}),
-        (mean_in_numpyro, samplers.vi, {}),
-        (mean_in_pymc, samplers.nuts, {"posterior": True}),
-        (mean_in_numpyro, samplers.nuts, {"posterior": True}),
-        (potential_in_pymc, samplers.nuts, {"simulator": simulator}),
-        (potential_in_numpyro, samplers.nuts, {"simulator": simulator}),
+        (mean_in_pymc, "pymc_nuts", {}),
+        (mean_in_pymc, "numpyro_nuts", {}),
+        (mean_in_pymc, "vi", {}),
+        (mean_in_numpyro, "nuts", {}),
+        (mean_in_numpyro, "vi", {}),
+        (mean_in_pymc, "nuts", {"posterior": True}),
+        (mean_in_numpyro, "nuts", {"posterior": True}),
+        (potential_in_pymc, "nuts", {"simulator": simulator}),
+        (potential_in_numpyro, "nuts", {"simulator": simulator}),
     ],
 )
 def test_each_new_data_set_gets_its_exact_posterior_and_likelihood(model, sampler, settings):
     study = study_of(model, **settings)
-    fitter = sampler(study, Settings(draws=1500))
+    fitter = prepared(sampler, study, Settings(draws=1500))
     for seed in (1, 2):
         data = draw(study, seed).data
         y = data.get("obs", data["y"])
@@ -131,21 +135,21 @@ def test_simulations_follow_the_prior_predictive_and_their_seed(model):
 @pytest.mark.parametrize("model", [switch_in_pymc, switch_in_numpyro])
 def test_discrete_and_vector_parameters_are_sampled(model):
     study = study_of(model)
-    draws = samplers.nuts(study, Settings(draws=2000)).fit({"y": Y}, 1).draws
+    draws = prepared("nuts", study, Settings(draws=2000)).fit({"y": Y}, 1).draws
     off, on = stats.norm.pdf(Y.mean(), [0, 0.5], np.sqrt(2.25))
     assert study.discrete == {"on"} and draws["shifts"].shape == (2, 2000, 2)
     assert draws["on"].mean() == pytest.approx(on / (on + off), abs=0.07)
     flat = {name: x.reshape(4000, *x.shape[2:]).astype(float) for name, x in draws.items()}
     assert np.isfinite(study.derive(flat, {"y": Y})["log_likelihood"]).all()
     with pytest.raises(InputError, match="discrete 'on'"):
-        samplers.vi(study, Settings())
+        prepared("vi", study, Settings())
 
 
 def test_a_bambi_model_is_a_study():
     table = pd.DataFrame({"x": np.arange(30.0), "y": np.random.default_rng(0).normal(size=30)})
     study = study_of(bmb.Model("y ~ x", table))
     truth, data, _ = draw(study)
-    slope = samplers.nuts(study, Settings()).fit(data, 1).draws["x"]
+    slope = prepared("nuts", study, Settings()).fit(data, 1).draws["x"]
     assert set(truth) == {"Intercept", "x", "sigma"}
     assert abs(slope.mean() - np.polyfit(table["x"], data["y"], 1)[0]) < slope.std()
 

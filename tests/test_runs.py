@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 from sbc_dropout import InputError, run_experiment
-from sbc_dropout.calibration.planning import plan_surveys
+from sbc_dropout.dropout.planning import plan_surveys
 from sbc_dropout.dropout.settings import SurveyCalibration
 from tests.helpers import PLUGINS, lines, small_experiment
 
@@ -84,7 +84,7 @@ def test_the_key_changes_with_everything_that_determines_a_fit(tmp_path, monkeyp
         with (tmp_path / name).open("a") as file:
             file.write("\nedited = True")
         keys.append(key())
-    monkeypatch.setattr("sbc_dropout.calibration.plan._software", lambda: "upgraded")
+    monkeypatch.setattr("sbc_dropout.engine.software._software", lambda: "upgraded")
     assert len({*keys, key()}) == 11
 
 

@@ -8,9 +8,8 @@ import pandas as pd
 import pytest
 
 from sbc_dropout import InputError, rebuild_report
-from sbc_dropout.engine.fit import Fit
+from sbc_dropout.engine.fit import ScoredFit, timed_out
 from sbc_dropout.engine.folder import replacing
-from sbc_dropout.engine.sandbox import timed_out
 from sbc_dropout.engine.store import open_store
 
 FIXTURE = Path(__file__).parent / "fixtures" / "format_1"
@@ -18,7 +17,9 @@ FIXTURE = Path(__file__).parent / "fixtures" / "format_1"
 
 def fit(index):
     draws = np.full((1, 2, 200), index + 0.5)
-    return Fit(index, "ok", 1.0, {"names": ["x"], "chains": 2}, np.zeros((1, 13)), draws)
+    return ScoredFit(
+        index, 1.0, ("x",), {"x": ()}, True, 1.0, 0, (), False, 0, {}, np.zeros((1, 13)), draws
+    )
 
 
 @pytest.fixture
@@ -30,7 +31,7 @@ def stored(tmp_path):
 
 def intact(folder):
     with open_store(folder) as store:
-        fits = list(store.fits("key", 1000, draws=True))
+        fits = list(store.fits("key", range(1000)))
     assert all((each.draws == each.simulation + 0.5).all() for each in fits)
     return len(fits)
 
@@ -64,7 +65,7 @@ def test_damage_is_reported_and_intact_fits_are_kept(damage, fewest, stored):
 @pytest.mark.parametrize(
     ("change", "said"),
     [
-        ("PRAGMA user_version = 2", "newer"),
+        ("PRAGMA user_version = 99", "newer"),
         ("PRAGMA application_id = 0", "not written by"),
         ("", "not a store"),
     ],

@@ -2,37 +2,38 @@
 
 from collections.abc import Callable, Mapping
 from functools import partial
-from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.ticker import FuncFormatter, LogLocator, NullLocator
 
 from sbc_dropout.calibration.rank_charts import Grid, Series
 from sbc_dropout.calibration.results import Results
 from sbc_dropout.core.records import Array
-from sbc_dropout.report.panels import GUIDE, INK, Chart, Row, dots, draw_row, span
+from sbc_dropout.report.panels import (
+    GUIDE,
+    Chart,
+    Painter,
+    Panel,
+    Row,
+    dots,
+    draw_row,
+    log_axis,
+    paint_trace,
+    span,
+    trace_frame,
+)
 from sbc_dropout.stats.diagnostics import RHAT_LIMIT
-from sbc_dropout.stats.scores import COLUMNS
+from sbc_dropout.stats.scores import RHAT
 
 
-def _scatter_row(title: str, row: list[Series], frame: Any, points: Callable[[Series], Any]) -> Row:
+def _scatter_row(
+    title: str, row: list[Series], frame: Painter, points: Callable[[Series], Array]
+) -> Row:
     def paint(series: Series, axes: Axes) -> None:
         x, y = (np.asarray(column, dtype=float) for column in points(series))
         dots(axes, x, y, series.colour)
 
     return draw_row(title, frame, [(s.label, s.colour, partial(paint, s)) for s in row])
-
-
-def log_axis(axes: Axes, which: str, values: Any, label: str) -> None:
-    usable = np.asarray(values, dtype=float)
-    usable = usable[(usable > 0) & np.isfinite(usable)]
-    limits = (usable.min() / 2, usable.max() * 2) if usable.size else (0.1, 10)
-    axes.set(**{f"{which}scale": "log", f"{which}lim": limits, f"{which}label": label})
-    axis, few_decades = getattr(axes, f"{which}axis"), limits[1] < 30 * limits[0]
-    axis.set_major_locator(LogLocator(subs=(1, 2, 5) if few_decades else (1,), numticks=6))
-    axis.set_minor_locator(NullLocator())
-    axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
 
 
 def paired_chart(grid: Grid) -> Chart:
@@ -100,15 +101,15 @@ def contraction_chart(grid: Grid) -> Chart:
 def cost_chart(grid: Grid, results: Results) -> Chart:
     seconds = results.verdicts["seconds_per_fit"]
 
-    def panel(title: str, row: list[Series]) -> Any:
+    def panel(title: str, row: list[Series]) -> Panel:
         def frame(axes: Axes) -> None:
             log_axis(axes, "x", seconds, "seconds a fit")
             log_axis(axes, "y", [s.summary["rmse"] for s in row], "RMSE")
 
         def paint(axes: Axes) -> None:
             for s in row:
-                ring: Any = {"mfc": "none", "mew": 1.8, "ms": 7, "color": s.colour}
-                axes.plot(seconds[s.label], s.summary["rmse"], "o", **ring)
+                point = seconds[s.label], s.summary["rmse"]
+                axes.plot(*point, "o", mfc="none", mew=1.8, ms=7, color=s.colour)
 
         return draw_row("", frame, [(title, "", paint)]).panels[0]
 
@@ -119,30 +120,20 @@ def cost_chart(grid: Grid, results: Results) -> Chart:
     )
 
 
-def paint_trace(chains: Array, tint: str, axes: Axes) -> None:
-    step = max(1, chains.shape[1] // 400)
-    for index, chain in enumerate(chains[:4, ::step]):
-        shade = (tint, INK, GUIDE, "#e69f00")[index]
-        axes.plot(np.linspace(0, 1, chain.size), chain, color=shade, linewidth=0.6, alpha=0.85)
-    axes.set_ylim(span(chains))
-
-
-def trace_frame(axes: Axes) -> None:
-    axes.set(xlim=(0, 1), xticks=(), xlabel="draws, one line a chain")
-
-
-def convergence_chart(results: Results, colours: Mapping[str, str], symbol: Any) -> Chart:
+def convergence_chart(
+    results: Results, colours: Mapping[str, str], symbol: Callable[[str], str]
+) -> Chart:
     points, traces = [], []
-    for label, examples in results.examples.items():
-        if examples.worst is None:
+    for label, approach in results.approaches.items():
+        if approach.worst is None:
             continue
-        ranks, worst, tint = results.ranks, examples.worst, colours[label]
-        own = ranks[(ranks["approach"] == label) & ranks["quantity"].isin(examples.parameters)]
+        worst, tint = approach.worst, colours[label]
+        own = approach.ranks[approach.ranks["quantity"].isin(approach.parameters)]
         fits = own.groupby("simulation").agg({"ess_bulk": "min", "rhat": "max"})
         points.append((label, tint, fits["ess_bulk"].to_numpy(), fits["rhat"].to_numpy() - 1))
-        rhats = worst.scores[: len(examples.parameters), COLUMNS.index("rhat")]
+        rhats = worst.scores[: len(approach.parameters), RHAT]
         index = int(np.nan_to_num(rhats, nan=-1).argmax())
-        name = symbol(examples.parameters[index])
+        name = symbol(approach.parameters[index])
         caption = f"{label}: {name}, simulation {worst.simulation}, R-hat {rhats[index]:.2f}"
         traces.append((caption, tint, partial(paint_trace, worst.draws[index], tint)))
 
@@ -163,17 +154,14 @@ def convergence_chart(results: Results, colours: Mapping[str, str], symbol: Any)
 
 
 def data_chart(results: Results) -> Chart:
-    entries = results.manifest["approaches"]
-    fullest = max(
-        entries, key=lambda a: (bool(results.examples[a].sketches), entries[a]["size"] or 0)
-    )
-    sketches, unit = results.examples[fullest].sketches[:4], results.manifest["subject"]["unit"]
+    fullest = max(results.approaches.values(), key=lambda a: (bool(a.sketches), a.entry.size or 0))
+    sketches, unit = fullest.sketches[:4], results.manifest.subject.unit
 
     def frame(label: str, axes: Axes) -> None:
         axes.set_xlabel(label)
         log_axis(axes, "y", [1, *(max(sketch[label][0]) for sketch in sketches)], "count")
 
-    def paint(counts: list[float], edges: list[float], axes: Axes) -> None:
+    def paint(counts: list[int], edges: list[float], axes: Axes) -> None:
         axes.stairs(counts, edges, fill=True, color=GUIDE, baseline=0)
         axes.set_xlim(span(edges))
 

@@ -1,13 +1,13 @@
 """A calibration's page, summary and tables."""
 
-from functools import partial
-from typing import Any
+from dataclasses import asdict
 
 import numpy as np
 
 from sbc_dropout.calibration import fit_charts, rank_charts, wording
+from sbc_dropout.calibration.cost_wording import full_cost
 from sbc_dropout.calibration.rank_charts import Grid, Series
-from sbc_dropout.calibration.results import Results
+from sbc_dropout.calibration.results import ApproachResults, Results
 from sbc_dropout.report.exports import write_csv, write_summary
 from sbc_dropout.report.files import FIT_COLUMNS, PAGE, RANK_COLUMNS, SUMMARY
 from sbc_dropout.report.page import write_page
@@ -22,7 +22,7 @@ _PANELS_A_CHART = 72
 def write_calibration(results: Results) -> None:
     write_tables(results)
     write_summary(results.folder / SUMMARY, summarise(results))
-    write_page(results.folder / PAGE, "calibration.html", calibration=describe(results))
+    write_page(results.folder / PAGE, "calibration/page.html", calibration=describe(results))
 
 
 def write_tables(results: Results) -> None:
@@ -30,33 +30,40 @@ def write_tables(results: Results) -> None:
     write_csv(results.folder / "fits.csv", results.fits[list(FIT_COLUMNS)])
 
 
-def summarise(results: Results) -> dict[str, Any]:
-    def quantity(row: dict[str, Any]) -> dict[str, Any]:
-        plain = {key: value for key, value in row.items() if not key.startswith("coverage")}
-        return plain | {
-            "coverage": {level: row[f"coverage_{level}"] for level in LEVELS},
-            "coverage_range": {
-                level: [row[f"coverage_{level}_{end}"] for end in ("low", "high")]
-                for level in LEVELS
-            },
+def summarise(results: Results) -> dict[str, object]:
+    approaches = {}
+    for label, approach in results.approaches.items():
+        cost = full_cost(results, approach)
+        approaches[label] = asdict(approach.summary) | {
+            "sentence": wording.sentence(results, approach),
+            "notes": approach.notes,
+            "timings": [timing._asdict() for timing in approach.timings],
+            "full_size": cost and {"seconds": cost.seconds, "lower_bound": cost.lower_bound},
+            "quantities": {k: _nest_coverage(row) for k, row in _quantities(approach).items()},
         }
-
-    approaches = {
-        label: row
-        | {
-            "sentence": wording.sentence(results, str(label)),
-            "notes": results.examples[str(label)].notes,
-            "quantities": {k: quantity(v) for k, v in _quantities(results, str(label)).items()},
-        }
-        for label, row in results.verdicts.to_dict("index").items()
+    manifest = results.manifest
+    return {
+        "name": manifest.name,
+        "seed": manifest.seed,
+        "versions": manifest.versions,
+        "hardware": manifest.hardware,
+        "partial": results.partial,
+        "approaches": approaches,
     }
-    shared = {key: results.manifest[key] for key in ("name", "seed", "versions", "hardware")}
-    return shared | {"partial": results.partial, "approaches": approaches}
 
 
-def _quantities(results: Results, label: str) -> dict[Any, Any]:
-    rows = results.quantities[results.quantities["approach"] == label]
-    return rows.drop(columns="approach").set_index("quantity").to_dict("index")
+def _quantities(approach: ApproachResults) -> dict[str, dict[str, object]]:
+    return approach.quantities.set_index("quantity").to_dict("index")
+
+
+def _nest_coverage(row: dict[str, object]) -> dict[str, object]:
+    plain = {key: value for key, value in row.items() if not key.startswith("coverage")}
+    return plain | {
+        "coverage": {level: row[f"coverage_{level}"] for level in LEVELS},
+        "coverage_range": {
+            level: [row[f"coverage_{level}_low"], row[f"coverage_{level}_high"]] for level in LEVELS
+        },
+    }
 
 
 def _most_telling(results: Results, names: list[str], count: int) -> list[str]:
@@ -71,7 +78,7 @@ def _grid(results: Results, names: list[str], colours: dict[str, str]) -> Grid:
     ranks, pairs = (dict(list(table.groupby(keys))) for table in (results.ranks, results.pairs))
     summaries = results.quantities.set_index(keys)
     return {
-        wording.symbol(results, name): [
+        results.symbol(name): [
             Series(label, tint, ranks[key], pairs.get(key, results.pairs[:0]), summaries.loc[key])
             for label, tint in colours.items()
             if (key := (label, name)) in ranks
@@ -81,22 +88,14 @@ def _grid(results: Results, names: list[str], colours: dict[str, str]) -> Grid:
 
 
 def _opinion_chart(results: Results, grid: Grid) -> Chart:
-    rows, rng = [], np.random.default_rng(0)
+    rng = np.random.default_rng(0)
+    rows = []
     for name, ranks in results.opinions.groupby("quantity", sort=False):
-        title = wording.symbol(results, str(name))
-        theirs = [
-            (
-                str(tool),
-                GUIDE,
-                to_pit(
-                    own["rank"].to_numpy(float),
-                    0,
-                    own["max_rank"].to_numpy(float),
-                    rng.random(len(own)),
-                ),
-            )
-            for tool, own in ranks.groupby("tool", sort=False)
-        ]
+        title = results.symbol(str(name))
+        theirs = []
+        for tool, own in ranks.groupby("tool", sort=False):
+            less, count = own["rank"].to_numpy(float), own["max_rank"].to_numpy(float)
+            theirs.append((str(tool), GUIDE, to_pit(less, 0, count, rng.random(len(own)))))
         ours = [(s.label, s.colour, s.ranks["pit"].to_numpy()) for s in grid.get(title, [])]
         rows.append(rank_charts.ecdf_row(title, theirs + ours))
     return Chart(
@@ -107,12 +106,12 @@ def _opinion_chart(results: Results, grid: Grid) -> Chart:
     )
 
 
-def describe(results: Results) -> dict[str, Any]:
+def describe(results: Results) -> dict[str, object]:
     """The template's view of the results."""
-    labels, symbol = list(results.verdicts.index), partial(wording.symbol, results)
+    labels, symbol = list(results.approaches), results.symbol
     colours = {label: colour(index) for index, label in enumerate(labels)}
     names = list(results.quantities["quantity"].unique())
-    parameters = max((examples.parameters for examples in results.examples.values()), key=len)
+    parameters = max((each.parameters for each in results.approaches.values()), key=len)
     room = int(np.clip(_PANELS_A_CHART // len(labels), 2, 12))
     drawn = _most_telling(results, names, room)
     grid = _grid(results, drawn, colours)
@@ -135,18 +134,18 @@ def describe(results: Results) -> dict[str, Any]:
         for key, rows in table.groupby([owner, "error"], sort=False)
     ]
     approaches = [
-        results.manifest["approaches"][label]
-        | results.verdicts.loc[label].to_dict()
+        dict(approach.entry)
+        | asdict(approach.summary)
         | {
             "colour": colours[label],
-            "sentence": wording.sentence(results, label),
-            "remarks": wording.remarks(results, label),
-            "quantities": _quantities(results, label),
+            "sentence": wording.sentence(results, approach),
+            "remarks": wording.remarks(results, approach),
+            "quantities": _quantities(approach),
             "unmet": label in results.unmet,
         }
-        for label in labels
+        for label, approach in results.approaches.items()
     ]
-    return results.manifest | {
+    return dict(results.manifest) | {
         "partial": results.partial,
         "approaches": approaches,
         "headline": _most_telling(results, parameters, _HEADLINE_COLUMNS),

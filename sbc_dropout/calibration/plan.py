@@ -1,35 +1,21 @@
-"""A run as the engine sees it: jobs, and the keys under which their fits are stored."""
+"""A calibration as jobs for the engine."""
 
-import platform
 from dataclasses import dataclass, field, replace
-from functools import cache, cached_property
-from pathlib import Path
-from typing import Any
+from functools import cached_property
+from typing import NamedTuple
 
-from sbc_dropout.core.cache import digest_files
+from sbc_dropout.calibration.adapters import Adapter, SampledModel, UserFunction
+from sbc_dropout.calibration.manifest import Entry, Manifest, Subject
 from sbc_dropout.core.errors import SetupError, describe
-from sbc_dropout.core.records import Settings, Simulation, Study
-from sbc_dropout.engine.code import Builtin, Code, digest, versions
+from sbc_dropout.core.protocols import Study
+from sbc_dropout.core.records import Settings, Simulation
+from sbc_dropout.engine.code import Builtin
+from sbc_dropout.engine.hardware import describe_hardware
+from sbc_dropout.engine.orders import Order
 from sbc_dropout.engine.seeds import stream
+from sbc_dropout.engine.software import job_key, software_versions
 
-LIBRARIES = (
-    *("numpy", "scipy", "numba", "jax", "jaxlib", "numpyro", "pymc", "pytensor", "nutpie"),
-    "arviz-stats",
-)
-_PACKAGE = Path(__file__).parents[1]
-# The code that could change a fit or its scores.
-_FITTING = ("base.py", "adapters/**/*.py", "dropout/**/*.py", "custom/*.py", "engine/*.py")
-_SCORING = ("calibration/diagnostics.py", "calibration/scores.py")
-
-
-@cache
-def _software() -> str:
-    files = [file for pattern in (*_FITTING, *_SCORING) for file in _PACKAGE.glob(pattern)]
-    return digest([digest_files(files), versions(LIBRARIES), platform.python_version_tuple()[:2]])
-
-
-def software_versions() -> dict[str, str]:
-    return {"Python": platform.python_version()} | versions(("sbc-dropout", *LIBRARIES))
+_RUNNER = Builtin("sbc_dropout.calibration.runner", "CalibrationRunner")
 
 
 @dataclass(frozen=True)
@@ -38,14 +24,18 @@ class Job:
 
     seed: int
     study: Study
-    adapter: Code  # ours give a `prepare`, users' a `fit`
+    adapter: Adapter
     settings: Settings
-    tools: dict[str, str] = field(default_factory=dict)  # versions beyond LIBRARIES
+    tools: dict[str, str] = field(default_factory=dict)  # versions beyond the usual libraries
 
     @cached_property
     def key(self) -> str:
-        parts = self.seed, self.study, self.adapter, vars(self.settings), self.tools, _software()
-        return digest(parts)[:32]
+        return job_key(self.seed, self.study, self.adapter, self.settings, self.tools)
+
+    @property
+    def has_user_code(self) -> bool:
+        own = isinstance(self.adapter, UserFunction) or "model" in self.settings.options
+        return own or self.study.has_user_code
 
     def simulate(self, index: int) -> Simulation:
         try:
@@ -54,9 +44,16 @@ class Job:
         except Exception as error:  # The study's fault, so no approach may be blamed for it.
             raise SetupError(f"simulation {index} could not be made. {describe(error)}") from None
 
-    @property
-    def is_plugin(self) -> bool:
-        return not isinstance(self.adapter, Builtin)
+
+class Description(NamedTuple):
+    """How a report speaks of an approach."""
+
+    model: str = ""
+    sampler: str = ""
+    about: str = ""
+    caveat: str = ""
+    twin: str = ""  # the adapter that states the same model for a sound sampler
+    statement: str = ""  # equal for approaches that give one model to different samplers
 
 
 @dataclass(frozen=True)
@@ -66,20 +63,8 @@ class Approach:
     simulations: int
     timeout: float | None = None
     expect: tuple[str, ...] = ()
-    about: str = ""  # what it is, for the report
-    caveat: str = ""
-    twin: str = ""  # the adapter that states the same model for a sound sampler
-
-
-@dataclass(frozen=True)
-class Subject:
-    """How a report speaks of a study."""
-
-    title: str
-    unit: str = "data set"
-    size: int | None = None  # observations in a full data set
-    symbols: dict[str, str] = field(default_factory=dict)
-    settings: dict[str, str] = field(default_factory=dict)
+    description: Description = field(default_factory=Description)
+    timings: tuple["Approach", ...] = ()  # itself at other sizes and lengths
 
 
 @dataclass(frozen=True)
@@ -100,42 +85,74 @@ class Plan:
         if job.key == approach.job.key:
             return None
         count = min(self.reference.simulations, approach.simulations)
-        return replace(self.reference, job=job, simulations=count)
+        return replace(self.reference, job=job, simulations=count, timings=())
 
     @cached_property
-    def workload(self) -> tuple[Approach, ...]:
+    def _workload(self) -> list[Approach]:
         """Every distinct job once, at the most simulations and time that anything asks of it."""
         merged: dict[str, Approach] = {}
         references = filter(None, map(self.reference_for, self.approaches))
-        for approach in (*self.approaches, *references, *self.opinions):
+        timings = (timing for approach in self.approaches for timing in approach.timings)
+        for approach in (*self.approaches, *references, *timings, *self.opinions):
             first = merged.setdefault(approach.job.key, approach)
             limit = first.timeout and approach.timeout and max(first.timeout, approach.timeout)
             count = max(first.simulations, approach.simulations)
             merged[approach.job.key] = replace(first, simulations=count, timeout=limit)
-        return tuple(merged.values())
+        return list(merged.values())
 
-    def manifest(self) -> dict[str, Any]:
-        """What a report needs besides the fits. It is part of the store's format."""
-        tools = {k: v for approach in self.workload for k, v in approach.job.tools.items()}
-        return {
-            "name": self.name,
-            "seed": self.seed,
-            "subject": vars(self.subject),
-            "approaches": {
-                approach.label: _entry(approach) | {"reference": reference and _entry(reference)}
-                for approach in self.approaches
-                for reference in [self.reference_for(approach)]
-            },
-            "opinions": {opinion.label: _entry(opinion) for opinion in self.opinions},
-            "versions": software_versions() | tools,
-        }
+    def orders(self) -> list[Order]:
+        return [
+            Order(
+                label=approach.label,
+                key=approach.job.key,
+                runner=_RUNNER,
+                job=approach.job,
+                indices=range(approach.simulations),
+                timeout=approach.timeout,
+                has_user_code=approach.job.has_user_code,
+            )
+            for approach in self._workload
+        ]
+
+    def manifest(self, workers: int) -> Manifest:
+        versions = software_versions()
+        for approach in self._workload:
+            versions |= approach.job.tools
+        return Manifest(
+            name=self.name,
+            seed=self.seed,
+            subject=self.subject,
+            approaches={a.label: _entry(a, self.reference_for(a)) for a in self.approaches},
+            opinions={opinion.label: _entry(opinion) for opinion in self.opinions},
+            versions=versions,
+            hardware=describe_hardware(),
+            workers=workers,
+        )
 
 
-def _entry(approach: Approach) -> dict[str, Any]:
-    settings = approach.job.settings
-    options = {name: str(getattr(value, "name", value)) for name, value in settings.options.items()}
-    return (
-        {name: value for name, value in vars(approach).items() if name != "job"}
-        | vars(settings)
-        | {"key": approach.job.key, "adapter": approach.job.adapter.name, "options": options}
+def _entry(approach: Approach, reference: Approach | None = None) -> Entry:
+    job, description = approach.job, approach.description
+    options = dict(job.settings.options)
+    if isinstance(job.adapter, SampledModel):
+        options |= job.adapter.options.model_dump(exclude_none=True)
+    return Entry(
+        label=approach.label,
+        key=job.key,
+        adapter=job.adapter.name,
+        simulations=approach.simulations,
+        timeout=approach.timeout,
+        expect=approach.expect,
+        about=description.about,
+        caveat=description.caveat,
+        twin=description.twin,
+        size=job.settings.size,
+        chains=job.settings.chains,
+        warmup=job.settings.warmup,
+        draws=job.settings.draws,
+        options={name: str(getattr(value, "name", value)) for name, value in options.items()},
+        model=description.model,
+        sampler=description.sampler,
+        statement=description.statement,
+        reference=_entry(reference) if reference else None,
+        timings=tuple(map(_entry, approach.timings)),
     )

@@ -1,64 +1,81 @@
-"""From checked settings to the engine's plan."""
+"""From an experiment's approaches to their jobs: each is a model under a sampler."""
 
 import shutil
 import subprocess
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
-from sbc_dropout.calibration.plan import Approach, Job, Plan, Subject
-from sbc_dropout.core.records import Array, Settings, Study
-from sbc_dropout.dropout.implementations.catalogue import DROPOUT, Entry
-from sbc_dropout.dropout.models import Model
-from sbc_dropout.dropout.settings import Analysis, SimukSection, SurveyCalibration
-from sbc_dropout.dropout.study import DropoutStudy
-from sbc_dropout.engine.code import Builtin, Code, user_code, versions
-from sbc_dropout.engine.seeds import stream
+from sbc_dropout.calibration.adapters import Adapter, OwnSampler, SampledModel, UserFunction
+from sbc_dropout.calibration.plan import Approach, Description, Job
+from sbc_dropout.calibration.settings import ApproachSection, CalibrationSection, TimingSection
+from sbc_dropout.core.protocols import Study
+from sbc_dropout.core.records import Settings
+from sbc_dropout.engine.code import Builtin, digest, user_code, versions
 from sbc_dropout.experiment.document import PlacedError, at
-from sbc_dropout.experiment.fields import ApproachSection, CalibrationSection, choose
+from sbc_dropout.experiment.fields import Section, choose
 from sbc_dropout.frameworks.loading import portable
-
-_PROGRAM_HELP = {"jags": "apt-get install jags, brew install jags, or conda-forge's jags"}
-
-
-def plan_surveys(settings: SurveyCalibration, name: str, folder: Path) -> Plan:
-    model = Model(settings.model, settings.survey.layout, settings.priors)
-    return plan_dropout(settings, name, settings.seed, folder, model, settings.respondents)
+from sbc_dropout.samplers.registry import SAMPLERS, NoOptions, SamplerEntry, check_framework
 
 
-def plan_dropout(
-    section: CalibrationSection,
-    name: str,
-    seed: int,
-    folder: Path,
-    model: Model,
-    respondents: int,
-    observed: Array | None = None,
-) -> Plan:
-    study, survey = DropoutStudy(model, respondents, observed), model.survey
-    catalogue = {key: entry for key, entry in DROPOUT.items() if model.name in entry.models}
-    subject = Subject(
-        title=f"surveys of {respondents:,} people",
-        unit="survey",
-        size=respondents,
-        symbols=model.symbols,
-        settings=survey.description
-        | {
-            "Model": model.name,
-            "Priors": ", ".join(f"{name} ~ {prior}" for name, prior in model.priors.items()),
-        },
-    )
-    approaches = plan_approaches(section, seed, study, respondents, catalogue, folder)
-    context = section.reference, seed, study, respondents, catalogue, folder
-    reference = named_reference(section, approaches) or plan_approach(
-        "reference", ApproachSection(), *context
-    )
-    opinions: tuple[Approach, ...] = ()
-    if isinstance(section, SurveyCalibration) and section.simuk:
-        with at("simuk"):
-            opinions = _simuk_opinions(section.simuk, seed, study)
-    return Plan(name, seed, subject, approaches, reference, opinions)
+class Extra(NamedTuple):
+    name: str
+    distribution: str  # which it installs
+
+
+class Program(NamedTuple):
+    name: str
+    how_to_get: str
+
+
+@dataclass(frozen=True)
+class Implementation:
+    """One of a subject's own statements of its model, as far as is known without importing it.
+
+    Its module has `prepare(study, settings)` for its own sampler and, if it has a `framework`,
+    `state(study, settings)`, which gives the registry's samplers a Target.
+    """
+
+    module: str
+    title: str  # as a report's row names the model
+    about: str
+    own_samplers: Mapping[str, SamplerEntry]  # the first is the default
+    framework: str | None = None
+    options: type[Section] = NoOptions
+    caveat: str = ""
+    twin: str = ""
+    extra: Extra | None = None
+    program: Program | None = None
+
+
+@dataclass(frozen=True)
+class Planner:
+    """What all of an experiment's approaches share."""
+
+    seed: int
+    study: Study
+    folder: Path
+    # `state(study, settings)` for an approach that names only a sampler, and perhaps a `model`.
+    state: Builtin
+    model_title: str = ""  # of the study's model; without one, an approach must bring its own
+    implementations: Mapping[str, Implementation] = field(default_factory=dict)
+    size: int | None = None  # of a full data set, if it can be subsampled
+
+
+class _Choice(NamedTuple):
+    adapter: Adapter
+    options: Mapping[str, object]
+    description: Description
+    tools: dict[str, str]
+
+
+def plan_approaches(section: CalibrationSection, planner: Planner) -> tuple[Approach, ...]:
+    approaches = []
+    for label, given in section.approaches.items():
+        with at("approaches", label):
+            approaches.append(plan_approach(label, given, section.simulations, planner))
+    return tuple(approaches)
 
 
 def named_reference(section: CalibrationSection, approaches: Sequence[Approach]) -> Approach | None:
@@ -70,120 +87,167 @@ def named_reference(section: CalibrationSection, approaches: Sequence[Approach])
     return replace(by_label[label], simulations=section.reference)
 
 
-def plan_approaches(
-    section: CalibrationSection,
-    seed: int,
-    study: Study,
-    size: int | None,
-    catalogue: Mapping[str, Entry],
-    folder: Path,
-) -> tuple[Approach, ...]:
-    approaches = []
-    for label, given in section.approaches.items():
-        with at("approaches", label):
-            context = section.simulations, seed, study, size, catalogue, folder
-            approaches.append(plan_approach(label, given, *context))
-    return tuple(approaches)
-
-
 def plan_approach(
-    label: str,
-    given: ApproachSection,
-    simulations: int,
-    seed: int,
-    study: Study,
-    size: int | None,
-    catalogue: Mapping[str, Entry],
-    folder: Path,
+    label: str, given: ApproachSection, simulations: int, planner: Planner
 ) -> Approach:
-    if given.subsample and size is None:
-        raise PlacedError(("subsample",), "only surveys can be subsampled.")
-    if given.subsample and size and given.subsample > size:
-        cause = f"{given.subsample:,} is more than the {size:,} respondents."
-        raise PlacedError(("subsample",), cause)
-    name, options = given.adapter or label, dict(given.options)
-    adapter: Code
-    with at("adapter"):
-        if callable(name) or (isinstance(name, str) and (":" in name or name.endswith(".py"))):
-            adapter = user_code(name, folder)
-            entry = Entry(f"Your function {adapter.name}.")
-        else:
-            name = choose(name, "adapter", catalogue)
-            entry = catalogue[name]
-            adapter = Builtin(f"sbc_dropout.dropout.implementations.{name}", "prepare")
-            adapter = Builtin(entry.module, name) if entry.module else adapter
-        tools = _find_tools(entry)
-    if isinstance(adapter, Builtin):
-        options = _check_options(options, entry, folder)
-    settings = Settings(given.subsample or size, given.chains, given.warmup, given.draws, options)
+    def job(section: ApproachSection | TimingSection) -> Job:
+        settings = Settings(
+            size=_check_subsample(section.subsample, planner.size),
+            chains=section.chains or given.chains,
+            warmup=given.warmup if section.warmup is None else section.warmup,
+            draws=section.draws or given.draws,
+            options=choice.options,
+        )
+        return Job(planner.seed, planner.study, choice.adapter, settings, choice.tools)
+
+    choice = _choose_adapter(label, given, planner)
+    timings = []
+    for index, timing in enumerate(given.timings):
+        with at("timings", index):
+            name = f"{label}, timed on {timing.subsample:,}"
+            timings.append(Approach(name, job(timing), timing.simulations, given.timeout))
     return Approach(
         label,
-        Job(seed, study, adapter, settings, tools),
+        job(given),
         given.simulations or simulations,
         given.timeout,
         given.expect,
-        entry.about,
-        entry.caveat,
-        entry.twin,
+        choice.description,
+        tuple(timings),
     )
 
 
-def _check_options(given: Mapping[str, Any], entry: Entry, folder: Path) -> dict[str, Any]:
-    options: dict[str, Any] = {name: choices[0] for name, choices in entry.options.items()}
+def _check_subsample(subsample: int | None, size: int | None) -> int | None:
+    if subsample and size is None:
+        raise PlacedError(("subsample",), "only surveys can be subsampled.")
+    if subsample and size and subsample > size:
+        raise PlacedError(("subsample",), f"{subsample:,} is more than the {size:,} respondents.")
+    return subsample or size
+
+
+def _choose_adapter(label: str, given: ApproachSection, planner: Planner) -> _Choice:
+    name = given.adapter or label
+    if not given.adapter and given.sampler and label.casefold() not in planner.implementations:
+        name = given.sampler  # The label is only a label.
+    if callable(name) or (isinstance(name, str) and (":" in name or name.endswith(".py"))):
+        return _user_function(name, given, planner.folder)
+    with at("adapter"):
+        name = choose(name, "adapter", [*planner.implementations, *SAMPLERS])
+    if name in planner.implementations:
+        return _implementation(name, given, planner)
+    return _any_model(name, given, planner)
+
+
+def _user_function(source: object, given: ApproachSection, folder: Path) -> _Choice:
+    if given.sampler:
+        cause = "a function of yours is its own sampler. Give a model as `options: {model: …}`."
+        raise PlacedError(("sampler",), cause)
+    with at("adapter"):
+        adapter = UserFunction(user_code(source, folder))
+    description = Description(adapter.name, "its own", f"Your function {adapter.name}.")
+    return _Choice(adapter, given.options, description, {})
+
+
+class _ModelOption(Section):
+    model: object = None
+
+
+def _any_model(name: str, given: ApproachSection, planner: Planner) -> _Choice:
+    """The study's model, or the approach's own, under the sampler that the adapter names."""
+    with at("sampler"):
+        if given.sampler and choose(given.sampler, "sampler", SAMPLERS) != name:
+            raise ValueError(f"the adapter {name} is a sampler already. Name only one of them.")
+    entry = SAMPLERS[name]
+    own, sampler_options = _split_options(given.options, _ModelOption, entry.options)
+    options, title = {}, planner.model_title
+    if (source := dict(own)["model"]) is not None:
+        with at("options", "model"):
+            options["model"] = user_code(portable(source), planner.folder)
+        title = options["model"].name
+    elif not title:
+        raise ValueError(
+            f"{name} is a sampler. Name an implementation too, as in `{{adapter: numpyro, sampler: "
+            f"{name}}}`, or give a model of yours as `options: {{model: …}}`."
+        )
+    adapter = SampledModel(name, planner.state, name, sampler_options)
+    description = Description(
+        title,
+        entry.title,
+        entry.about,
+        statement=digest(options)[:16],
+    )
+    return _Choice(adapter, options, description, versions(entry.libraries))
+
+
+def _implementation(name: str, given: ApproachSection, planner: Planner) -> _Choice:
+    stated = planner.implementations[name]
+    with at("sampler"):
+        sampler = _choose_sampler(name, stated, given.sampler)
+    entry = stated.own_samplers.get(sampler) or SAMPLERS[sampler]
+    own, sampler_options = _split_options(given.options, stated.options, entry.options)
+    options = dict(own)
+    adapter: Adapter
+    if sampler in stated.own_samplers:
+        adapter = OwnSampler(name, Builtin(stated.module, "prepare"))
+        options |= dict(sampler_options)
+    else:
+        adapter = SampledModel(name, Builtin(stated.module, "state"), sampler, sampler_options)
+    with at("adapter"):
+        tools = _find_tools(stated) | versions(entry.libraries)
+    description = Description(
+        model=stated.title,
+        sampler=entry.title.format(**options),
+        about=f"{stated.about} {entry.about}",
+        caveat=stated.caveat,
+        twin=stated.twin,
+        statement=digest([name, dict(own)])[:16],
+    )
+    return _Choice(adapter, options, description, tools)
+
+
+def _choose_sampler(name: str, stated: Implementation, given: str | None) -> str:
+    own = list(stated.own_samplers)
+    if given is None:
+        return own[0]
+    if stated.framework is None and given.casefold() not in own:
+        raise ValueError(f"{name} is a program with a sampler of its own, and takes no other.")
+    sampler = choose(given, "sampler", [*own, *SAMPLERS])
+    if sampler not in own and stated.framework:
+        check_framework(sampler, stated.framework)
+    return sampler
+
+
+def _split_options(
+    given: Mapping[str, object], of_model: type[Section], of_sampler: type[Section]
+) -> tuple[Section, Section]:
+    known = [*of_model.model_fields, *of_sampler.model_fields]
+    options = {}
     for name, value in given.items():
         with at("options", name):
-            name = choose(
-                name, "option", [*entry.options, *entry.code_options, *entry.chance_options]
-            )
-            if name in entry.code_options:
-                options[name] = user_code(portable(value), folder)
-            elif name in entry.chance_options:
-                if not isinstance(value, float) or not 0 < value < 1:
-                    raise ValueError(f"it should lie between 0 and 1, not at {value!r}.")
-                options[name] = value
-            else:
-                options[name] = choose(value, name, entry.options[name])
-    return options
+            options[choose(name, "option", known)] = value
+
+    def check(schema: type[Section]) -> Section:
+        with at("options"):
+            return schema(**{name: x for name, x in options.items() if name in schema.model_fields})
+
+    return check(of_model), check(of_sampler)
 
 
-def _find_tools(entry: Entry) -> dict[str, str]:
-    """The versions of what an adapter needs beyond our own dependencies."""
-    tools = require_extra(*entry.extra) if entry.extra else {}
-    if entry.program:
-        if not shutil.which(entry.program):
-            help_ = _PROGRAM_HELP[entry.program]
-            raise ValueError(f"the program `{entry.program}` is not on PATH. Get it with {help_}.")
-        greeting = subprocess.run([entry.program], input="", capture_output=True, text=True).stdout
-        tools[entry.program] = next((w for w in greeting.split() if w[0].isdigit()), "unknown")
+def _find_tools(stated: Implementation) -> dict[str, str]:
+    """The versions of what an implementation needs beyond our own dependencies."""
+    tools = require_extra(stated.extra) if stated.extra else {}
+    if stated.program:
+        program, how_to_get = stated.program
+        if not shutil.which(program):
+            raise ValueError(f"the program `{program}` is not on PATH. Get it with {how_to_get}.")
+        greeting = subprocess.run([program], input="", capture_output=True, text=True).stdout
+        tools[program] = next((word for word in greeting.split() if word[0].isdigit()), "unknown")
     return tools
 
 
-def require_extra(extra: str, distribution: str) -> dict[str, str]:
-    if not (found := versions([distribution])):
-        raise ValueError(f"this needs {distribution}: pip install 'sbc-dropout[{extra}]'")
-    return found
-
-
-def _simuk_opinions(section: SimukSection, seed: int, study: DropoutStudy) -> tuple[Approach, ...]:
-    if study.model.name != "model3":
-        raise ValueError("simuk's second opinion is for model3 only.")
-    tools, size = require_extra("simuk", "simuk"), min(section.subsample, study.respondents)
-    adapter = Builtin("sbc_dropout.dropout.implementations.simuk_opinion", "prepare")
-    lengths = section.chains, section.warmup, section.draws
-    return tuple(
-        Approach(
-            f"simuk, {name}",
-            Job(seed, study, adapter, Settings(size, *lengths, {"framework": name.lower()}), tools),
-            section.simulations,
+def require_extra(extra: Extra) -> dict[str, str]:
+    if not (found := versions([extra.distribution])):
+        raise ValueError(
+            f"this needs {extra.distribution}: pip install 'sbc-dropout[{extra.name}]'"
         )
-        for name in ("PyMC", "NumPyro")
-    )
-
-
-def plan_posterior_sbc(settings: Analysis, counts: Array, name: str, folder: Path) -> Plan:
-    assert settings.posterior_sbc is not None
-    model = Model("model3", settings.survey.layout, settings.priors)
-    observed = stream(settings.seed, "order of people", 0).permutation(counts)
-    with at("posterior_sbc"):
-        context = name, settings.seed, folder, model, 2 * counts.size, observed
-        return plan_dropout(settings.posterior_sbc, *context)
+    return found

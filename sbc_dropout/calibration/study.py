@@ -1,17 +1,20 @@
 """A user's model as a study: its prior predictive is the generator."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
 from sbc_dropout.core.errors import InputError, nearest
-from sbc_dropout.core.records import Array, Data, Settings, Simulation, Values
-from sbc_dropout.engine.code import Code
-from sbc_dropout.frameworks.loading import Stated, load_model
+from sbc_dropout.core.protocols import Model, Target
+from sbc_dropout.core.records import Array, Data, Settings, Simulation, Values, merge_chains
+from sbc_dropout.engine.code import FileCode, LiveCode, UserCode
+from sbc_dropout.frameworks.loading import load_model
+from sbc_dropout.frameworks.targets import own_data_target, restated_target
+from sbc_dropout.samplers.registry import NutsOptions, prepare_sampler
 
+type Dataset = tuple[Values, Data]
 _MOST_REJECTIONS = 10_000
 _SCORES_AT_ONCE = 4_000_000
 _READY_MADE = "give ready-made parameters and data as `datasets`"
@@ -19,26 +22,27 @@ _READY_MADE = "give ready-made parameters and data as `datasets`"
 
 @dataclass(frozen=True, eq=False)
 class ModelStudy:
-    model: Code
+    model: UserCode
     table: dict[str, Array] = field(default_factory=dict)
     observed: tuple[str, ...] = ()
-    simulator: Code | None = None
-    datasets: Sequence[tuple[Values, Data]] = ()
-    quantities: Mapping[str, Code] = field(default_factory=dict)
-    keep: Code | None = None
+    simulator: UserCode | None = None
+    datasets: Sequence[Dataset] = ()
+    quantities: Mapping[str, UserCode] = field(default_factory=dict)
+    keep: UserCode | None = None
     posterior: bool = False  # posterior SBC: draw the truth given the model's own observations
+    has_user_code: bool = True
 
     @property
-    def identity(self) -> Any:
+    def identity(self) -> object:
         return [getattr(self, each.name) for each in fields(self)]
 
     @cached_property
-    def stated(self) -> Stated:
+    def loaded(self) -> Model:
         return load_model(self.model.load(), self.table, self.observed)
 
     @property
     def discrete(self) -> frozenset[str]:
-        return self.stated.discrete
+        return self.loaded.signature.discrete
 
     @cached_property
     def example(self) -> Data:
@@ -53,13 +57,14 @@ class ModelStudy:
             ) from None
 
     @property
-    def near(self) -> Data:
+    def conditioning_data(self) -> Data:
         """The real observations, on which every fit of posterior SBC conditions too."""
-        return self.stated.outcomes if self.posterior else {}
+        return self.loaded.signature.observations if self.posterior else {}
 
     def simulate(self, index: int, rng: np.random.Generator, size: int | None) -> Simulation:
         shapes = {name: value.shape for name, value in self.example.items()}
-        fixed = self.table | {f"{name}_observed": value for name, value in self.near.items()}
+        real = self.conditioning_data
+        fixed = self.table | {f"{name}_observed": value for name, value in real.items()}
         for rejected in range(_MOST_REJECTIONS):
             truth, outcomes = self._draw(index, rng)
             for name, shape in shapes.items():
@@ -70,7 +75,8 @@ class ModelStudy:
         raise InputError(f"`keep` rejected {_MOST_REJECTIONS:,} data sets in a row.")
 
     def derive(self, values: Values, data: Data) -> Values:
-        count, derived = len(next(iter(values.values()))), {}
+        count = len(next(iter(values.values())))
+        derived = {}
         for name, code in self.quantities.items():
             derived[name] = np.asarray(code.load()(values, data), dtype=float)
             if name in values or derived[name].shape[:1] != (count,):
@@ -80,10 +86,10 @@ class ModelStudy:
                 )
         own = {name: data[name] for name in self.example}
         step = max(1, _SCORES_AT_ONCE // max(1, sum(map(np.size, own.values()))))
-        scores = [
-            self.stated.log_likelihood({k: x[i : i + step] for k, x in values.items()}, own).sum(1)
-            for i in range(0, count, step)
-        ]
+        scores = []
+        for start in range(0, count, step):
+            some = {name: draws[start : start + step] for name, draws in values.items()}
+            scores.append(self.loaded.log_likelihood(some, own).sum(axis=1))
         total = np.broadcast_to(np.concatenate(scores), count)
         # A draw outside a parameter's support has no likelihood.
         return derived | {"log_likelihood": np.where(np.isnan(total), -np.inf, total)}
@@ -92,23 +98,23 @@ class ModelStudy:
         return {name: np.ravel(data[name]).astype(float) for name in self.example}
 
     def _draw(self, index: int, rng: np.random.Generator) -> tuple[Values, Data]:
-        stated = self.stated
+        model, signature = self.loaded, self.loaded.signature
         if self.datasets:
             truth, outcomes = self.datasets[index]
-            if missing := stated.shapes.keys() - truth.keys():
+            if missing := signature.shapes.keys() - truth.keys():
                 raise InputError(f"data set {index} lacks the parameter '{min(missing)}'.")
-            truth = {name: np.asarray(truth[name]) for name in stated.shapes}
+            truth = {name: np.asarray(truth[name]) for name in signature.shapes}
         else:
-            truth = self._draw_posterior(rng) if self.posterior else stated.draw_prior(rng)
+            truth = self._draw_posterior(rng) if self.posterior else model.draw_prior(rng)
             if self.simulator:
                 outcomes = self.simulator.load()(**truth, seed=int(rng.integers(2**31)))
             else:
-                outcomes = stated.draw_outcomes(truth, rng)
-        for name in outcomes.keys() - stated.inputs:
+                outcomes = model.draw_outcomes(truth, rng)
+        for name in outcomes.keys() - signature.inputs:
             raise InputError(
-                f"the model takes no data named '{name}'. {nearest(name, stated.inputs)}"
+                f"the model takes no data named '{name}'. {nearest(name, signature.inputs)}"
             )
-        for name in stated.outcomes.keys() - outcomes.keys():
+        for name in set(signature.outcomes) - outcomes.keys():
             raise InputError(f"the simulated data lack the outcome '{name}'.")
         return truth, {name: np.asarray(value) for name, value in outcomes.items()}
 
@@ -118,37 +124,54 @@ class ModelStudy:
 
     @cached_property
     def _posterior(self) -> Values:
-        from sbc_dropout.samplers.registry import fit_own_data
         from sbc_dropout.stats.posterior import has_converged, summarise_posterior
 
-        draws = fit_own_data(self.stated, Settings(draws=2500), seed=1).draws
+        target = own_data_target(self.loaded)
+        settings, options = Settings(None, 4, 1000, 2500), NutsOptions(target_accept=0.95)
+        draws = prepare_sampler("nuts", target, settings, options).fit(target.example, 1).draws
         if not has_converged(summarise_posterior(dict(draws), {}, self.discrete)):
             raise InputError(
                 "the fit to your own data did not converge, so it can't supply truths."
             )
-        return {name: x.reshape(-1, *x.shape[2:]) for name, x in draws.items()}
+        return merge_chains(draws)
 
     def _check(self) -> None:
-        stated, own_data = self.stated, self.simulator or self.datasets
-        if not stated.shapes:
+        signature = self.loaded.signature
+        own_data = self.simulator or self.datasets
+        if not signature.shapes:
             raise InputError("the model has no parameters.")
-        if stated.improper and not (self.datasets or self.posterior):
+        if signature.improper and not (self.datasets or self.posterior):
             raise InputError(
-                f"'{stated.improper[0]}' has an improper prior, which can't be drawn from. Give it "
-                f"a proper one, set `posterior: true` to stay near your data, or {_READY_MADE}."
+                f"'{signature.improper[0]}' has an improper prior, which can't be drawn from. "
+                "Give it a proper one, set `posterior: true` to stay near your data, or "
+                f"{_READY_MADE}."
             )
-        if stated.potentials and not own_data:
+        if signature.potentials and not own_data:
             raise InputError(
-                f"'{stated.potentials[0]}' is a bare potential, which forward simulation would "
-                "ignore. If it is the likelihood, give a `simulator` of the data; if it shapes the "
-                f"prior, {_READY_MADE}."
+                f"'{signature.potentials[0]}' is a bare potential, which forward simulation "
+                "would ignore. If it is the likelihood, give a `simulator` of the data; if it "
+                f"shapes the prior, {_READY_MADE}."
             )
-        if not stated.outcomes and not own_data:
+        if not signature.outcomes and not own_data:
             raise InputError(
                 "the model observes nothing. Mark its outcome as observed or, in NumPyro, name "
                 "the outcome's sample site as `observed`."
             )
-        if self.posterior and (stated.potentials or any(x is None for x in self.near.values())):
+        unobserved = set(signature.outcomes) - signature.observations.keys()
+        if self.posterior and (signature.potentials or unobserved):
             raise InputError(
                 "posterior SBC needs observed outcomes from your data, and no potential."
             )
+
+
+def state(study: ModelStudy, settings: Settings) -> Target:
+    """The study's model, or an approach's own statement of it, for any sampler."""
+    model = study.loaded
+    if isinstance(code := settings.options.get("model"), FileCode | LiveCode):
+        model = load_model(code.load(), study.table, study.observed)
+    for name in study.example.keys() - model.signature.inputs:
+        raise InputError(f"its model and the study's must both observe '{name}'.")
+    wanted = list(study.loaded.signature.shapes)
+    return replace(
+        restated_target(model, study.example, wanted), conditioning_data=study.conditioning_data
+    )

@@ -1,12 +1,11 @@
-"""Results in plain words."""
-
-import math
-from collections.abc import Callable, Sequence
-from typing import Any
+"""A calibration in plain words."""
 
 import pandas as pd
 
-from sbc_dropout.calibration.results import Results
+from sbc_dropout.calibration.cost_wording import find_twin, full_cost, subsample_cost
+from sbc_dropout.calibration.results import ApproachResults, Results
+from sbc_dropout.core.console import show_table
+from sbc_dropout.report.wording import duration, listing, number
 from sbc_dropout.stats.verdicts import SMALL_SHIFT
 
 FAULTS = {
@@ -18,35 +17,6 @@ FAULTS = {
     "shape": "wrong shape",
 }
 _MOST_NAMED = 3
-
-
-def symbol(results: Results, name: str) -> str:
-    symbols = {"log_likelihood": "log-likelihood"} | results.manifest["subject"]["symbols"]
-    return symbols.get(name, name)
-
-
-def listing(words: Sequence[str], most: int = 6) -> str:
-    if len(words) > most:
-        words = [*words[: most - 1], f"{len(words) - most + 1} more"]
-    return " and ".join(filter(None, (", ".join(words[:-1]), *words[-1:])))
-
-
-def number(value: Any, digits: int = 2) -> str:
-    if pd.isna(value):
-        return "–"
-    if not value or math.isinf(value) or not 1e-4 <= abs(value) < 1e7:
-        return f"{value + 0:.{digits}g}".replace("-", "−")
-    places = max(0, digits - 1 - math.floor(math.log10(abs(float(f"{value:.{digits}g}")))))
-    return f"{value:,.{places}f}".replace("-", "−")
-
-
-def duration(seconds: float) -> str:
-    if pd.isna(seconds):
-        return "–"
-    for unit, size, below in (("ms", 0.001, 0.9995), ("s", 1, 120), ("min", 60, 7200)):
-        if seconds < below:
-            return f"{number(seconds / size)} {unit}"
-    return f"{number(seconds / 3600)} h"
 
 
 def _fault_clause(name: str, row: pd.Series) -> str:
@@ -61,132 +31,101 @@ def _fault_clause(name: str, row: pd.Series) -> str:
     return f"gets the distribution of {name} wrong"
 
 
-def _faults(results: Results, label: str) -> str:
-    rows = results.quantities[(results.quantities["approach"] == label)]
-    flagged = rows[rows["flagged"]]
+def _faults(results: Results, approach: ApproachResults) -> str:
+    flagged = approach.quantities[approach.quantities["flagged"]]
     # Derived quantities mostly repeat the parameters' faults.
-    own = flagged[flagged["quantity"].isin(results.examples[label].parameters)]
+    own = flagged[flagged["quantity"].isin(approach.parameters)]
     named = (own if len(own) else flagged).head(_MOST_NAMED)
-    clauses = [_fault_clause(symbol(results, r["quantity"]), r) for _, r in named.iterrows()]
-    others = [symbol(results, name) for name in flagged["quantity"].drop(named.index)]
+    clauses = [_fault_clause(results.symbol(row["quantity"]), row) for _, row in named.iterrows()]
+    others = [results.symbol(name) for name in flagged["quantity"].drop(named.index)]
     also = f" Also flagged: {listing(others)}." if others else ""
     return f"{listing(clauses)}.{also}" if clauses else ""
 
 
-def sentence(results: Results, label: str) -> str:
+def sentence(results: Results, approach: ApproachResults) -> str:
     """What was found about one approach."""
-    row, faults = results.verdicts.loc[label], _faults(results, label)
-    count, seen = row["simulations"], number(row["detectable_shift"])
+    cost = full_cost(results, approach)
+    return f"{_finding(results, approach)} {cost.sentence if cost else ''}".strip()
+
+
+def _finding(results: Results, approach: ApproachResults) -> str:
+    summary, faults = approach.summary, _faults(results, approach)
+    count, seen = summary.simulations, number(summary.detectable_shift)
     if not count:
         return "No fit has finished yet."
-    if row["verdict"] == "unconverged":
-        troubles = [f"{row['failed']:,} failed"] if row["failed"] else []
-        troubles += [f"{row['unconverged']:,} did not converge"] if row["unconverged"] else []
+    if summary.verdict == "unconverged":
+        troubles = [f"{summary.failed:,} failed"] if summary.failed else []
+        troubles += [f"{summary.unconverged:,} did not converge"] if summary.unconverged else []
         text = f"Of {count:,} fits, {listing(troubles)}, so its results can't be relied on."
-        return (
-            text + (f" As it stands, it {faults}" if faults else "") + _twin_finding(results, label)
-        )
-    if row["verdict"] == "biased":
+        return text + (f" As it stands, it {faults}" if faults else "") + _cause(results, approach)
+    if summary.verdict == "biased":
         return faults[0].upper() + faults[1:]
-    if row["verdict"] == "inconclusive":
+    if summary.verdict == "inconclusive":
         return (
             f"No fault was found, but {count:,} fits would probably miss a shift below {seen} "
             f"posterior SD. More simulations are needed to rule out {SMALL_SHIFT}."
         )
-    names = listing([symbol(results, name) for name in results.examples[label].parameters])
+    names = listing([results.symbol(name) for name in approach.parameters])
     return f"Recovers {names}. A shift of {seen} posterior SD would probably have been seen."
 
 
-def remarks(results: Results, label: str) -> list[str]:
-    """What else a reader should know of one approach."""
-    row, entry = results.verdicts.loc[label], results.manifest["approaches"][label]
-    notes, count = results.examples[label].notes, row["simulations"]
-    said = [f"In {times:,} of {count:,} fits it {note}." for note, times in notes.items()]
-    if row["divergences"]:
-        said.append(f"{row['divergent']:,} fits had divergences, {row['divergences']:,} in all.")
-    if row["pairs"] or row["pairs_left_out"]:
-        other = entry["reference"]["label"]
-        reference = "the reference posterior" if other == "reference" else other
-        left = f", and {row['pairs_left_out']} left out because the reference was in doubt"
-        said.append(
-            f"{row['pairs']:,} fits were compared with {reference}"
-            f"{left if row['pairs_left_out'] else ''}."
-        )
-    if row["rejected"]:
-        said.append(f"The study's rule rejected {row['rejected']:,} data sets along the way.")
-    return list(filter(None, [_subsample_cost(results, label), *said, entry["caveat"]]))
-
-
-def _subsample_cost(results: Results, label: str) -> str:
-    size, full = results.manifest["approaches"][label]["size"], results.manifest["subject"]["size"]
-    if size == full:
-        return ""
-    text = (
-        f"It saw {size:,} of the {full:,} people, which alone makes intervals up to "
-        f"{number(math.sqrt(full / size))} times as wide."
-    )
-    whole = [
-        other
-        for other, entry in results.manifest["approaches"].items()
-        if entry["size"] == full and results.verdicts.loc[other, "verdict"] == "faithful"
-    ]
-    if not whole or results.verdicts.loc[label, "verdict"] == "unconverged":
-        return text
-    ranks = results.ranks.set_index(["approach", "quantity", "simulation"])
-    widths = ranks["high"] - ranks["low"]
-    ratios = (widths[label] / widths[whole[0]]).dropna().groupby("quantity").median()
-    measured = [
-        f"{symbol(results, name)} {number(ratios[name])}"
-        for name in results.examples[label].parameters
-        if name in ratios
-    ]
-    return f"{text} Measured against {whole[0]}: {listing(measured)} times." if measured else text
-
-
-def _twin_finding(results: Results, label: str) -> str:
+def _cause(results: Results, approach: ApproachResults) -> str:
     """Whether an approach that did not converge fails by its sampler or by its model."""
-    entries, verdicts = results.manifest["approaches"], results.verdicts
-    twins = [
-        other for other, entry in entries.items() if entry["adapter"] == entries[label]["twin"]
-    ]
-    if not twins or verdicts.loc[label, "verdict"] != "unconverged":
+    if not (twin := find_twin(results, approach)):
         return ""
-    verdict = verdicts.loc[twins[0], "verdict"]
-    if verdict == "unconverged" or not verdicts.loc[twins[0], "simulations"]:
-        return ""
-    model = (
-        "That model's posterior is itself not the generator's, so a better sampler is no cure."
-        if verdict == "biased"
-        else "No fault was found in that model itself."
-    )
-    return f" The sampler is why it does not converge: {twins[0]}, the same model, does. {model}"
+    model = {
+        "biased": " That model is itself biased, so a better sampler is no cure.",
+        "faithful": " The model is right.",
+    }.get(twin.summary.verdict, "")
+    return f" The sampler is the cause: {twin.entry.label}, the same model, converges.{model}"
 
 
-def unsettled(model: str, parameters: pd.DataFrame, write: Callable[[str], str]) -> list[str]:
-    """Sentences on the parameters that the data do not identify."""
-    ridges = {frozenset(pair) for pair in parameters["ridge_with"].items() if pair[1]}
-    said = [
-        f"In {model}, {listing([write(name) for name in sorted(pair)])} are not separately "
-        "identified: the data fix only a combination of them."
-        for pair in sorted(ridges, key=sorted)
-    ]
-    weak = parameters.index[~parameters["identified"] & (parameters["ridge_with"] == "")]
-    if len(weak):
+def remarks(results: Results, approach: ApproachResults) -> list[str]:
+    """What else a reader should know of one approach."""
+    summary, entry = approach.summary, approach.entry
+    said = [subsample_cost(results, approach)]
+    if cost := full_cost(results, approach):
+        said.append(cost.basis)
+    for note, times in approach.notes.items():
+        said.append(f"In {times:,} of {summary.simulations:,} fits it {note}.")
+    if summary.divergences:
+        said.append(f"{summary.divergent:,} fits had divergences, {summary.divergences:,} in all.")
+    if entry.reference and (summary.pairs or summary.pairs_left_out):
+        other = entry.reference.label
+        reference = "the reference posterior" if other == "reference" else other
+        left = f", and {summary.pairs_left_out} left out because the reference was in doubt"
         said.append(
-            f"In {model}, the data do not identify {listing([write(name) for name in weak])}: "
-            "the posterior is over a third as wide as the prior."
+            f"{summary.pairs:,} fits were compared with {reference}"
+            f"{left if summary.pairs_left_out else ''}."
         )
-    return said
+    if summary.rejected:
+        said.append(f"The study's rule rejected {summary.rejected:,} data sets along the way.")
+    return list(filter(None, [*said, entry.caveat]))
 
 
-def lead_sentence(ranking: pd.DataFrame) -> str:
-    """Which model LOO prefers, of those that converged."""
-    models = ranking[ranking["converged"]]
-    if len(models) < 2:
-        return ""
-    tied, second = list(models.index[models["tied"]]), models.iloc[1]
-    if len(tied) > 1:
-        return f"LOO can't tell {listing(tied)} apart."
-    lead = f"{number(second['elpd_diff'])} ± {number(second['diff_se'])}"
-    doubt = " High Pareto k makes that uncertain." if models["high_pareto_k"][:2].any() else ""
-    return f"{tied[0]} predicts best, ahead of {second.name} by {lead} in elpd.{doubt}"
+def objections(results: Results) -> list[str]:
+    """Why a test suite should fail."""
+    return [
+        f"{label} is {approach.summary.verdict}. {sentence(results, approach)}"
+        for label, approach in results.approaches.items()
+        if approach.summary.verdict not in (approach.entry.expect or ("faithful", "inconclusive"))
+    ]
+
+
+def show_verdicts(results: Results) -> None:
+    """The last lines of a run in the terminal."""
+    rows = []
+    for label, approach in results.approaches.items():
+        summary = approach.summary
+        what = f"{summary.model}; {summary.sampler}. " if summary.model else ""
+        cost = f"{summary.simulations:,}", duration(summary.seconds_per_fit)
+        rows.append((label, summary.verdict, *cost, what + sentence(results, approach)))
+    show_table(("approach", "verdict", "fits", "a fit", "finding"), rows)
+    for label, errors in results.fits.dropna(subset="error").groupby("approach")["error"]:
+        print(f"{label}'s first failure: {errors.iloc[0][:300]!r}")
+    if results.partial:
+        print("This run is partial. Run its experiment again to go on.")
+    for label in results.unmet:
+        approach = results.approaches[label]
+        expected = " or ".join(approach.entry.expect)
+        print(f"Expected {label} to be {expected}, but it is {approach.summary.verdict}.")

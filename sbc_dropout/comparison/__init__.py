@@ -1,1 +1,1 @@
-"""Users' own models, compared on their own data."""
+"""Models fitted to real data and ranked: users' own and the drop-out models alike."""

@@ -1,17 +1,16 @@
-"""A comparison's page, summary and exports."""
+"""The page of a comparison of users' models."""
 
 from functools import partial
-from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 
-from sbc_dropout.calibration.wording import lead_sentence, listing, unsettled
 from sbc_dropout.comparison import posterior_charts
-from sbc_dropout.comparison.records import CandidateFit, ComparisonResults
+from sbc_dropout.comparison.exports import write_exports
+from sbc_dropout.comparison.results import ComparisonResults, FittedModel
+from sbc_dropout.comparison.wording import cautions, lead_sentence, unfitted
 from sbc_dropout.core.records import Values
-from sbc_dropout.report.exports import write_posteriors, write_summary
-from sbc_dropout.report.files import PAGE, SUMMARY
+from sbc_dropout.report.files import PAGE
 from sbc_dropout.report.page import write_page
 from sbc_dropout.report.panels import GUIDE, Chart, Row, colour, dots, draw_row, span
 from sbc_dropout.stats.scores import flatten
@@ -21,30 +20,8 @@ _DRAWN_PARAMETERS = 12
 
 def write_comparison(results: ComparisonResults) -> None:
     said = {name: cautions(results, name) for name in results.models.index}
-    models = {
-        name: row
-        | {"checks": fit.checks, "cautions": said[name]}
-        | {"parameters": fit.parameters.to_dict("index")}
-        for name, row in results.models.to_dict("index").items()
-        for fit in [results.fits[str(name)]]
-    }
-    write_posteriors(results)
-    write_summary(results.folder / SUMMARY, results.run | {"models": models})
-    write_page(results.folder / PAGE, "comparison.html", cautions=said, **_describe(results))
-
-
-def cautions(results: ComparisonResults, name: str) -> list[str]:
-    fit, row, said = results.fits[name], results.models.loc[name], []
-    if not row["converged"]:
-        said.append(f"{name} did not converge, so its estimates can't be relied on.")
-    if fit.failed_checks:
-        said.append(f"{name} does not reproduce the data's {listing(fit.failed_checks)}.")
-    if row["high_pareto_k"]:
-        said.append(
-            f"{name} leans hard on {row['high_pareto_k']:,} of the observations (Pareto k above "
-            "0.7), so its elpd and its error may flatter it."
-        )
-    return said + unsettled(name, fit.parameters, str)
+    write_exports(results, said, {})
+    write_page(results.folder / PAGE, "comparison/page.html", cautions=said, **_describe(results))
 
 
 def _scalars(values: Values, lead: int) -> Values:
@@ -53,13 +30,15 @@ def _scalars(values: Values, lead: int) -> Values:
     return dict(zip(*flatten(ordered, lead), strict=True))
 
 
-def _predictive_row(name: str, fit: CandidateFit, tint: str) -> Row:
-    edges = np.linspace(*span(np.r_[fit.outcome, np.quantile(fit.replicas, (0.005, 0.995))]), 31)
+def _predictive_row(name: str, fitted: FittedModel, tint: str) -> Row:
+    fit = fitted.fit
+    replicas, prediction = fit.predictions["replicas"], fit.predictions["mean"]
+    edges = np.linspace(*span(np.r_[fit.outcome, np.quantile(replicas, (0.005, 0.995))]), 31)
     observed = np.histogram(fit.outcome, edges)[0]
     low, middle, high = np.quantile(
-        [np.histogram(x, edges)[0] for x in fit.replicas], (0.05, 0.5, 0.95), axis=0
+        [np.histogram(x, edges)[0] for x in replicas], (0.05, 0.5, 0.95), axis=0
     )
-    limits = span(np.r_[fit.outcome, fit.prediction])
+    limits = span(np.r_[fit.outcome, prediction])
 
     def histogram(axes: Axes) -> None:
         axes.stairs(observed, edges, fill=True, color="#c3c8ce")
@@ -70,7 +49,7 @@ def _predictive_row(name: str, fit: CandidateFit, tint: str) -> Row:
     def scatter(axes: Axes) -> None:
         axes.set(xlim=limits, ylim=limits, xlabel="predicted", ylabel="observed")
         axes.plot(limits, limits, color=GUIDE, linewidth=0.6)
-        dots(axes, fit.prediction, fit.outcome, tint)
+        dots(axes, prediction, fit.outcome, tint)
 
     def ridge(one: str, other: str, axes: Axes) -> None:
         x, y = fit.draws[one].ravel(), fit.draws[other].ravel()
@@ -79,7 +58,7 @@ def _predictive_row(name: str, fit: CandidateFit, tint: str) -> Row:
 
     painters = [("histograms", histogram), ("one dot an observation", scatter)] + [
         ("draws of two that trade off", partial(ridge, str(one), other))
-        for one, other in fit.parameters["ridge_with"].items()
+        for one, other in fitted.parameters["ridge_with"].items()
         if str(one) < other
     ]
     panels = [
@@ -88,14 +67,16 @@ def _predictive_row(name: str, fit: CandidateFit, tint: str) -> Row:
     return Row(name, panels)
 
 
-def _describe(results: ComparisonResults) -> dict[str, Any]:
+def _describe(results: ComparisonResults) -> dict[str, object]:
     colours = {name: colour(index) for index, name in enumerate(results.models.index)}
     predictive, priors, traces = [], [], []
     for name, tint in colours.items():
         fit = results.fits[name]
         drawn = dict(list(_scalars(fit.draws, 2).items())[:_DRAWN_PARAMETERS])
         predictive.append(_predictive_row(name, fit, tint))
-        priors.append(posterior_charts.prior_row(name, drawn, _scalars(fit.prior, 1), tint, str))
+        priors.append(
+            posterior_charts.prior_row(name, drawn, _scalars(fit.fit.prior, 1), tint, str)
+        )
         traces.append(posterior_charts.trace_row(name, drawn, fit.parameters, tint, str))
     reading = (
         "Grey is your data; the line is the model's prediction, and its band should hold the tops "
@@ -104,9 +85,10 @@ def _describe(results: ComparisonResults) -> dict[str, Any]:
     return {
         "r": results,
         "lead": lead_sentence(results.models),
+        "unfitted": unfitted(results),
         "colours": colours,
         "tables": {
-            name: fit.parameters.loc[list(_scalars(fit.draws, 2))].rename(index=fit.labels)
+            name: fit.parameters.loc[list(_scalars(fit.draws, 2))].rename(index=fit.fit.labels)
             for name, fit in results.fits.items()
         },
         "symbol": str,

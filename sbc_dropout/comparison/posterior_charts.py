@@ -7,9 +7,8 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
-from sbc_dropout.calibration.fit_charts import paint_trace, trace_frame
 from sbc_dropout.core.records import Array
-from sbc_dropout.report.panels import BAND, Chart, Row, draw_row, span
+from sbc_dropout.report.panels import BAND, Chart, Row, draw_row, paint_trace, span, trace_frame
 
 type Named = Mapping[str, Array]
 

@@ -4,11 +4,13 @@ import contextlib
 import time
 from collections.abc import Callable, Iterator, Sequence
 from datetime import timedelta
-from typing import Any
 
 from rich.console import Console
-from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
+from rich.progress import BarColumn, TextColumn, TimeElapsedColumn
+from rich.progress import Progress as Bar
 from rich.table import Table
+
+from sbc_dropout.core.records import Progress
 
 _LOG_EVERY = 15  # seconds, where there is no terminal to redraw
 
@@ -18,14 +20,14 @@ def _console(stderr: bool = False) -> Console:
 
 
 @contextlib.contextmanager
-def progress_bar(shown: bool) -> Iterator[Callable[[Any], None]]:
+def progress_bar(shown: bool) -> Iterator[Callable[[Progress], None]]:
     console, logged = _console(stderr=True), time.monotonic()
     live = console.is_terminal or console.is_jupyter
     columns = BarColumn(), TimeElapsedColumn(), TextColumn("{task.description}")
-    with Progress(*columns, console=console, transient=True, disable=not (shown and live)) as bar:
+    with Bar(*columns, console=console, transient=True, disable=not (shown and live)) as bar:
         task = bar.add_task("")
 
-        def show(progress: Any) -> None:
+        def show(progress: Progress) -> None:
             nonlocal logged
             left = progress.seconds_left
             rest = "setting up" if left is None else f"about {timedelta(seconds=round(left))} left"

@@ -1,32 +1,16 @@
-"""What the engine knows of any subject: a study that simulates, and adapters that fit."""
+"""The records that studies, samplers and the engine pass to each other."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 type Array = NDArray[Any]
-type Data = dict[str, Any]
+type Data = dict[str, Array]
 type Values = dict[str, Array]
-
-# The note by which a reference posterior withdraws from the paired comparison.
-DOUBTED = "doubted its own result"
-
-
-class ShownAsTable:
-    """Results that show as their `headline` DataFrame, in a terminal or a notebook."""
-
-    @property
-    def headline(self) -> Any:
-        raise NotImplementedError
-
-    def __repr__(self) -> str:
-        return self.headline.to_string()
-
-    def _repr_html_(self) -> str:
-        return self.headline.to_html()
+type Shape = tuple[int, ...]
 
 
 class Simulation(NamedTuple):
@@ -35,40 +19,29 @@ class Simulation(NamedTuple):
     rejected: int = 0  # data sets that the study's rule threw away before this one
 
 
-class Study(Protocol):
-    """Draws parameters, simulates data from them and computes test quantities."""
-
-    @property
-    def identity(self) -> Any:
-        """JSON-like values that change whenever the simulations or the quantities would."""
-
-    @property
-    def discrete(self) -> frozenset[str]:
-        """The parameters whose draws may rightly be constant."""
-
-    def simulate(self, index: int, rng: np.random.Generator, size: int | None) -> Simulation:
-        """Simulation `index`. With a `size`, a random subsample of that same data set."""
-
-    def derive(self, values: Values, data: Data) -> Values:
-        """The test quantities other than the parameters. Every array's first axis is the draw."""
-
-    def sketch(self, data: Data) -> dict[str, Array]:
-        """Samples whose histograms show what a data set looks like, by axis label."""
+class Lengths(NamedTuple):
+    chains: int
+    warmup: int
+    draws: int
 
 
 @dataclass(frozen=True)
 class Settings:
-    """What an experiment asks of one approach. `None` leaves the choice to the adapter."""
+    """What an experiment asks of one approach. `None` leaves the choice to the sampler."""
 
     size: int | None = None
     chains: int | None = None
     warmup: int | None = None
     draws: int | None = None
-    options: Mapping[str, Any] = field(default_factory=dict)
+    options: Mapping[str, object] = field(default_factory=dict)
 
-    def lengths(self, chains: int, warmup: int, draws: int) -> tuple[int, int, int]:
-        """Chains, warm-up and draws, with the adapter's defaults where none is set."""
-        return (
+    @property
+    def identity(self) -> object:
+        return self.size, self.chains, self.warmup, self.draws, self.options
+
+    def lengths(self, chains: int, warmup: int, draws: int) -> Lengths:
+        """The lengths that were set, and these defaults for the others."""
+        return Lengths(
             self.chains or chains,
             warmup if self.warmup is None else self.warmup,
             self.draws or draws,
@@ -78,10 +51,15 @@ class Settings:
 class Posterior(NamedTuple):
     """Draws as arrays (chain, draw, ...), and what the sampler has to say of them."""
 
-    draws: Mapping[str, Any]
+    draws: Mapping[str, Array]
     divergences: int | None = None
     notes: tuple[str, ...] = ()
     internal: tuple[str, ...] = ()  # draws beyond the study's parameters that must converge too
+    # The draws are no Markov chain. Each "chain" is a separate run, so one alone has no R-hat.
+    independent: bool = False
+    # A bound on the ESS that the draws' order can't show, as after resampling.
+    effective_draws: float = np.inf
+    doubted: bool = False  # by which a reference withdraws from the paired comparison
 
 
 class OwnRanks(NamedTuple):
@@ -91,10 +69,29 @@ class OwnRanks(NamedTuple):
     max_rank: int
 
 
-class Fitter(NamedTuple):
-    """What an adapter's `prepare(study, settings)` returns once everything is compiled."""
+class Fitter[Result](NamedTuple):
+    """A sampler once everything is compiled. A fit depends on its data and seed alone."""
 
-    fit: Callable[[Data, int], Any]  # a Posterior, or OwnRanks
+    fit: Callable[[Data, int], Result]
     # Used in place of `fit` where it is given.
-    fit_many: Callable[[Sequence[Data], Sequence[int]], Sequence[Posterior]] | None = None
+    fit_many: Callable[[Sequence[Data], Sequence[int]], Sequence[Result]] | None = None
     batch: int = 1  # how many data sets `fit_many` likes at once
+
+
+def merge_chains(draws: Mapping[str, Array]) -> Values:
+    """(chain, draw, ...) as (draw, ...)."""
+    return {name: x.reshape(x.shape[0] * x.shape[1], *x.shape[2:]) for name, x in draws.items()}
+
+
+class Pointwise(NamedTuple):
+    """PSIS-LOO, with one entry a term of the likelihood."""
+
+    elpd: Array
+    pareto_k: Array
+    p_loo: Array
+
+
+class Progress(NamedTuple):
+    done: int
+    total: int
+    seconds_left: float | None  # None until every job has been timed

@@ -1,12 +1,11 @@
 """Each person's latents, given the parameters and their count."""
 
-from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import log_expit, softmax
 
-from sbc_dropout.core.records import Array
+from sbc_dropout.core.records import Array, Values
 from sbc_dropout.dropout.likelihood import Histogram, log_choose_table, make_target, to_values
 from sbc_dropout.dropout.models import Model
 from sbc_dropout.dropout.tuned.starts import draw_starts, explore
@@ -33,8 +32,9 @@ class Conditional:
         self._items = np.array(model.survey.items_seen)[self._pages - 1]
         self._log_choose = log_choose_table(model.survey)[:, self._counts][self._pages - 1].T
 
-    def draw(self, values: Mapping[str, Any], rng: np.random.Generator) -> Latents:
-        last, omega = self._model.survey.pages, values.get("omega", 0.0)
+    def draw(self, values: Values, rng: np.random.Generator) -> Latents:
+        last = self._model.survey.pages
+        omega = values.get("omega", 0.0)
         log_beyond = self._log_beyond(values, np.arange(last + 1))
         logits = values["beta0"] + values["beta1"] * self._pages
         with np.errstate(divide="ignore"):
@@ -52,13 +52,13 @@ class Conditional:
         patience = 1 + np.where(state < last, state, free)
         return Latents(instructed.astype(np.int64), patience.astype(np.int64))
 
-    def _log_beyond(self, values: Mapping[str, Any], pages: Array) -> Array:
+    def _log_beyond(self, values: Values, pages: Array) -> Array:
         """log P(α > pages)."""
         if self._model.parts.pages == "weibull":
             return -((pages / values["b"]) ** values["a"])
         return pages * np.log1p(-values["theta"])
 
-    def _where_survival_is(self, values: Mapping[str, Any], log_chance: Array) -> Array:
+    def _where_survival_is(self, values: Values, log_chance: Array) -> Array:
         if self._model.parts.pages == "weibull":
             with np.errstate(over="ignore"):
                 return values["b"] * (-log_chance) ** (1 / values["a"])
@@ -77,8 +77,8 @@ def feasible_starts(
     """Parameters scattered around the mode, and latents that the data allow."""
     modes = explore(make_target(model, Histogram.of(answered)), rng).modes
     conditional = Conditional(model, answered, page_rule)
-    return [
-        Start(point, values, conditional.draw(values, rng))
-        for point in draw_starts(modes, chains, rng)
-        for values in [to_values(model, point)]
-    ]
+    starts = []
+    for point in draw_starts(modes, chains, rng):
+        values = to_values(model, point)
+        starts.append(Start(point, values, conditional.draw(values, rng)))
+    return starts

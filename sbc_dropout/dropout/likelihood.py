@@ -2,17 +2,18 @@
 
 from collections.abc import Mapping
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy.special import expit, gammaln
 
 from sbc_dropout.core.records import Array, Values
+from sbc_dropout.dropout.kernels import density
+from sbc_dropout.dropout.kernels.density import Target
 from sbc_dropout.dropout.models import Model
 from sbc_dropout.dropout.priors import Prior
 from sbc_dropout.dropout.survey import Survey
-from sbc_dropout.dropout.tuned.kernels import density
-from sbc_dropout.dropout.tuned.kernels.density import Target
 
 _PAGE_LAWS = {"geometric": density.GEOMETRIC, "weibull": density.WEIBULL, "free": density.FREE}
 _ANSWER_LAWS = {
@@ -76,12 +77,12 @@ def to_values(model: Model, points: Array) -> Values:
     return values
 
 
-def to_matrix(model: Model, values: Mapping[str, Any]) -> Array:
+def to_matrix(model: Model, values: Mapping[str, ArrayLike]) -> Array:
     """(draw, parameter), in the model's order."""
     return np.column_stack([np.ravel(values[name]) for name in model.parameters]).astype(float)
 
 
-def log_likelihood(model: Model, values: Mapping[str, Any], histogram: Histogram) -> Array:
+def log_likelihood(model: Model, values: Mapping[str, ArrayLike], histogram: Histogram) -> Array:
     """One value a draw; −∞ for a draw in which a probability lies outside [0, 1]."""
     draws = to_matrix(model, values)
     result = density.log_likelihoods(draws, make_target(model, histogram))

@@ -39,6 +39,11 @@ class Model:
     starters_only: bool = False  # condition on at least one answer
 
     @property
+    def identity(self) -> object:
+        layout = self.survey.items_per_page, self.survey.stop_page
+        return self.name, layout, self.priors, self.starters_only
+
+    @property
     def parts(self) -> Parts:
         return MODELS[self.name]
 

@@ -59,6 +59,13 @@ class Prior(NamedTuple):
         return (0.0, 1.0) if self.family == "Beta" else (-math.inf, math.inf)
 
 
+class Centre(NamedTuple):
+    """Where a sampler should start an unbounded parameter. It changes no density."""
+
+    location: float
+    scale: float
+
+
 def parse_prior(text: str) -> Prior:
     match = re.fullmatch(r"\s*(\w+)\s*\(([^()]*)\)\s*", text.replace("−", "-"))
     if not match:

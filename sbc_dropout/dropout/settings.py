@@ -2,29 +2,34 @@
 
 import re
 from collections.abc import Mapping
-from typing import Annotated, Any, Self
+from typing import Annotated, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+from pydantic import BeforeValidator, Field, model_validator
 
+from sbc_dropout.calibration.settings import CalibrationSection
+from sbc_dropout.comparison.settings import FittingSection
 from sbc_dropout.core import limits
 from sbc_dropout.dropout.models import MODELS
 from sbc_dropout.dropout.priors import PRESETS, SUPPORT, check_prior
 from sbc_dropout.dropout.survey import SAPA, SAPA_RESPONDENTS, Survey
 from sbc_dropout.experiment.document import PlacedError, at
 from sbc_dropout.experiment.fields import (
-    CalibrationSection,
     Header,
-    Lengths,
+    LengthsSection,
     OneOrMany,
     People,
     Section,
     Simulations,
     between,
     choose,
+    one_of,
 )
+from sbc_dropout.report.files import COMPARISON_FILES
+
+ANALYSIS_FILES = COMPARISON_FILES | {"respondents.csv": ",model,p_pages_1,"}
 
 
-def _pages(value: Any) -> Any:
+def _pages(value: object) -> object:
     """A list, or text such as 18x4,25x10: four pages of 18 items, then ten of 25."""
     if isinstance(value, str):
         runs = [
@@ -39,7 +44,7 @@ def _pages(value: Any) -> Any:
     return value
 
 
-def _priors(value: Any) -> dict[str, str]:
+def _priors(value: object) -> dict[str, str]:
     if not isinstance(value, Mapping):
         return PRESETS[choose(value, "priors", PRESETS)]
     texts = dict(PRESETS["book"])
@@ -52,7 +57,7 @@ def _priors(value: Any) -> dict[str, str]:
 
 
 Priors = Annotated[dict[str, str], BeforeValidator(_priors)]
-ModelName = Annotated[str, AfterValidator(lambda name: choose(name, "model", MODELS))]
+ModelName = Annotated[str, one_of("model", MODELS)]
 
 
 class SurveySection(Section):
@@ -90,12 +95,12 @@ class SimulatedSurveys(SurveyHeader):
     respondents: People = SAPA_RESPONDENTS
 
 
-class SimukSection(Lengths):
+class SimukSection(LengthsSection):
     simulations: Simulations = 20
     subsample: People = 200
 
 
-def _switch(value: Any) -> Any:
+def _switch(value: object) -> object:
     """`true` stands for a section with its defaults."""
     return {} if value is True else None if value is False else value
 
@@ -105,7 +110,7 @@ class SurveyCalibration(SimulatedSurveys, CalibrationSection):
 
 
 class DataSection(Section):
-    path: Any  # or a DataFrame
+    path: object  # or a DataFrame
     items: Annotated[tuple[str, ...], OneOrMany] = ()
     count: str | None = None
     weight: str | None = None
@@ -124,7 +129,7 @@ class DataSection(Section):
         return self
 
 
-class Analysis(SurveyHeader, Lengths):
+class Analysis(SurveyHeader, FittingSection):
     data: DataSection
     models: Annotated[tuple[ModelName, ...], OneOrMany] = ()
     posterior_sbc: CalibrationSection | None = None

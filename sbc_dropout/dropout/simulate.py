@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -28,21 +28,15 @@ class SimulatedSurvey(NamedTuple):
     truth: dict[str, float]
 
 
-def simulate_survey(
-    *, wide: bool = False, truth: Mapping[str, float] | None = None, **settings: Any
+def draw_survey(
+    settings: Mapping[str, object], truth: Mapping[str, float], wide: bool
 ) -> SimulatedSurvey:
-    """A survey drawn from the priors, but for the parameters that `truth` fixes.
-
-    `settings` are an experiment's `survey`, `priors`, `model`, `respondents` and `seed`; the
-    survey is that experiment's simulation 0. The table has one count a person or, if `wide`,
-    one column an item.
-    """
-    values, chunks = _simulate(settings, truth or {}, wide)
+    values, chunks = _simulate(settings, truth, wide)
     return SimulatedSurvey(pd.concat(chunks, ignore_index=True), values)
 
 
 def write_survey(
-    path: Path, settings: Mapping[str, Any], truth: Mapping[str, float], wide: bool
+    path: Path, settings: Mapping[str, object], truth: Mapping[str, float], wide: bool
 ) -> Path:
     """Write the table, and return the path of the truth beside it."""
     values, chunks = _simulate(settings, truth, wide)
@@ -60,7 +54,7 @@ def write_survey(
 
 
 def _simulate(
-    settings: Mapping[str, Any], fixed: Mapping[str, float], wide: bool
+    settings: Mapping[str, object], fixed: Mapping[str, float], wide: bool
 ) -> tuple[dict[str, float], Iterator[pd.DataFrame]]:
     with Document({}).explaining():
         checked = SimulatedSurveys.model_validate(settings)
@@ -97,7 +91,7 @@ def _wide_chunks(
             keys += np.arange(columns) >= seen[start : start + rows, None]
         shown: Array = keys.argsort(axis=1).argsort(axis=1) < answered
         answers = rng.integers(1, 7, keys.shape, dtype=np.int8)
-        table: dict[str, Any] = {"simulated_id": start + 1 + np.arange(answered.size)}
+        table: dict[str, object] = {"simulated_id": start + 1 + np.arange(answered.size)}
         for k in range(1, _SAPA_BACKGROUND_COLUMNS if sapa else 1):
             table[f"background_{k}"] = rng.integers(1, 9, answered.size)
         for k in range(columns):

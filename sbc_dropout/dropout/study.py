@@ -5,11 +5,10 @@ Planning a run imports this file, so SciPy and Numba are imported only where wor
 
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any
 
 import numpy as np
 
-from sbc_dropout.core.records import Array, Data, Simulation, Values
+from sbc_dropout.core.records import Array, Data, Settings, Simulation, Values
 from sbc_dropout.dropout.models import Model
 
 
@@ -24,12 +23,15 @@ class DropoutStudy:
     respondents: int
     observed: Array | None = None  # in random order
     discrete: frozenset[str] = frozenset()
+    has_user_code: bool = False
 
     @property
-    def identity(self) -> Any:
-        model, observed = self.model, None if self.observed is None else self.observed.tobytes()
-        layout = model.survey.items_per_page, model.survey.stop_page
-        return model.name, layout, model.priors, self.respondents, observed
+    def identity(self) -> object:
+        return self.model, self.respondents, self.observed
+
+    def people(self, settings: Settings) -> int:
+        """How many of a survey's people an approach gets."""
+        return settings.size or self.respondents
 
     def simulate(self, index: int, rng: np.random.Generator, size: int | None) -> Simulation:
         from sbc_dropout.dropout.generator import draw_parameters, draw_respondents

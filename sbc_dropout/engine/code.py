@@ -13,11 +13,12 @@ import pickle
 import sys
 import sysconfig
 import tempfile
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cache, lru_cache
 from importlib import metadata
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 import cloudpickle
@@ -25,10 +26,10 @@ import cloudpickle
 from sbc_dropout.core.errors import InputError, describe
 
 
-def digest(value: Any) -> str:
+def digest(value: object) -> str:
     """Of JSON-like values; anything else counts by its `identity` or else its pickle."""
 
-    def encode(other: Any) -> Any:
+    def encode(other: Any) -> object:
         if hasattr(type(other), "identity"):
             return other.identity
         if hasattr(other, "tolist"):  # An array's pickle also tells how it lies in memory.
@@ -49,11 +50,7 @@ class Builtin:
     function: str
 
     @property
-    def name(self) -> str:
-        return self.module.rpartition(".")[2] if self.function == "prepare" else self.function
-
-    @property
-    def identity(self) -> Any:
+    def identity(self) -> object:
         return self.module, self.function
 
     def load(self) -> Any:
@@ -74,7 +71,7 @@ class FileCode:
         return f"{self.path.name}:{self.function}"
 
     @property
-    def identity(self) -> Any:
+    def identity(self) -> object:
         return self.name, self.sources, _versions_behind(self.imports)
 
     def load(self) -> Any:
@@ -97,7 +94,7 @@ class LiveCode:
     file: FileCode | None
 
     @property
-    def identity(self) -> Any:
+    def identity(self) -> object:
         """Its own file's code is in the pickle, so other edits to that file cost no fits."""
         file = self.file
         beside = file and [source for source in file.sources if source[0] != file.path.name]
@@ -109,10 +106,10 @@ class LiveCode:
 
 
 _unpickle = lru_cache(maxsize=64)(pickle.loads)
-type Code = Builtin | FileCode | LiveCode
+type UserCode = FileCode | LiveCode
 
 
-def user_code(source: str | Callable[..., Any] | Any, folder: Path) -> FileCode | LiveCode:
+def user_code(source: object, folder: Path) -> UserCode:
     """From `file.py:function`, relative to `folder`, or from the object itself."""
     if not isinstance(source, str):
         try:
@@ -154,7 +151,7 @@ def _imported(tree: ast.AST) -> Iterator[str]:
             yield node.module.partition(".")[0]
 
 
-def _live_code(value: Any) -> LiveCode:
+def _live_code(value: object) -> LiveCode:
     name, module = getattr(value, "__name__", type(value).__name__), inspect.getmodule(value)
     path = Path(getattr(module, "__file__", None) or "")
     own = path.suffix == ".py" and not any(
@@ -181,7 +178,7 @@ def _versions_behind(modules: tuple[str, ...]) -> dict[str, str]:
 
 
 @cache
-def _import_sources(path: Path, sources: tuple[tuple[str, bytes], ...]) -> Any:
+def _import_sources(path: Path, sources: tuple[tuple[str, bytes], ...]) -> ModuleType:
     folder = path.parent
     if not all((folder / n).is_file() and (folder / n).read_bytes() == s for n, s in sources):
         # Another machine, or the file was edited after the run began.

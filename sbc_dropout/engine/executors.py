@@ -2,16 +2,15 @@
 
 import contextlib
 import uuid
-from collections.abc import Callable, Iterator, Mapping
-from concurrent.futures import Executor, ThreadPoolExecutor, as_completed
+from collections.abc import Callable, Iterator
+from concurrent.futures import Executor, ThreadPoolExecutor
 from typing import Any, NamedTuple
 
 import loky
 
 from sbc_dropout.core import limits
-from sbc_dropout.core.errors import InputError, SetupError, describe
-from sbc_dropout.engine.code import Builtin
-from sbc_dropout.engine.sandbox import close_sandboxes, run_call
+from sbc_dropout.core.errors import InputError, describe
+from sbc_dropout.engine.sandbox import close_sandboxes
 
 
 class Workers(NamedTuple):
@@ -20,23 +19,13 @@ class Workers(NamedTuple):
     run: str
 
 
-def open_workers(count: int | None, scheduler: Any) -> contextlib.AbstractContextManager[Workers]:
+def open_workers(
+    count: int | None, scheduler: object
+) -> contextlib.AbstractContextManager[Workers]:
     """`scheduler` is an address, a Dask client or None."""
     if count is not None and not 1 <= count <= limits.WORKERS:
         raise InputError(f"workers must be from 1 to {limits.WORKERS:,}, not {count}.")
     return _local(count or loky.cpu_count()) if scheduler is None else _cluster(scheduler)
-
-
-def call_each(workers: Workers, function: Builtin, calls: Mapping[str, Any]) -> dict[str, Any]:
-    """`function(*arguments)` in a worker, for each label's arguments."""
-    futures = {
-        workers.executor.submit(run_call, workers.run, function, *arguments): label
-        for label, arguments in calls.items()
-    }
-    for future in as_completed(futures):
-        if error := future.exception():
-            raise SetupError(f"'{futures[future]}' could not be fitted. {describe(error)}")
-    return {label: future.result() for future, label in futures.items()}
 
 
 @contextlib.contextmanager

@@ -1,24 +1,77 @@
-"""The record of one fit, as workers send it and the store keeps it."""
+"""The records of one fit, as workers send them and the store keeps them."""
 
-from typing import Any, NamedTuple
+import math
+from dataclasses import dataclass
+from typing import NamedTuple
 
-import numpy as np
-
-from sbc_dropout.core.records import Array
-
-_NOTHING = np.empty(0)
+from sbc_dropout.core.records import Array, Pointwise, Shape, Values
 
 
-class Fit(NamedTuple):
-    simulation: int
-    status: str  # ok, failed, timeout; or ranked, with the fields of OwnRanks as details
+@dataclass(frozen=True)
+class Fit:
+    simulation: int  # the data set's number within its job
     seconds: float
-    # `error`; or `names`, `shapes` (of the parameters, which come first), `chains`, `converged`,
-    # `worst_rhat`, `divergences`, `notes`, `rejected`, and for the first simulations `sketch`.
-    details: dict[str, Any]
-    scores: Array = _NOTHING  # (quantity, calibration.scores.COLUMNS)
-    draws: Array = _NOTHING  # (quantity, chain, draw)
 
 
-def failure(simulation: int, seconds: float, error: str, status: str = "failed") -> Fit:
-    return Fit(simulation, status, seconds, {"error": error})
+@dataclass(frozen=True)
+class FailedFit(Fit):
+    error: str
+    timed_out: bool = False
+
+
+def timed_out(simulation: int, limit: float) -> FailedFit:
+    return FailedFit(simulation, limit, f"no result within {limit:g} s.", timed_out=True)
+
+
+class Bars(NamedTuple):
+    counts: list[int]
+    edges: list[float]
+
+
+@dataclass(frozen=True)
+class ScoredFit(Fit):
+    """A posterior against the truth that it was simulated from."""
+
+    names: tuple[str, ...]  # of the quantities; the parameters' elements come first
+    shapes: dict[str, Shape]  # of the parameters
+    converged: bool
+    worst_rhat: float  # NaN for one run of independent draws
+    divergences: int | None
+    notes: tuple[str, ...]
+    doubted: bool
+    rejected: int
+    sketch: dict[str, Bars]  # of the first few data sets
+    scores: Array  # (quantity, stats.scores.COLUMNS)
+    draws: Array  # (quantity, chain, draw)
+
+    @property
+    def parameters(self) -> tuple[str, ...]:
+        """The names of the parameters' elements."""
+        return self.names[: sum(map(math.prod, self.shapes.values()))]
+
+
+@dataclass(frozen=True)
+class RankedFit(Fit):
+    """Another calibration tool's ranks."""
+
+    ranks: dict[str, int]
+    max_rank: int
+
+
+@dataclass(frozen=True)
+class ModelFit(Fit):
+    """A posterior given real data, with what a comparison of models needs."""
+
+    draws: Values  # (chain, draw, ...)
+    prior: Values  # (draw, ...)
+    discrete: tuple[str, ...]
+    log_effects: tuple[str, ...]  # parameters that multiply the outcome by e^β
+    labels: dict[str, str]
+    divergences: int
+    notes: tuple[str, ...]
+    outcome: Array  # on its original scale
+    weights: Array  # (term): how many observations each term of the likelihood stands for
+    is_mass: Array  # (term): whether it is a probability, as against a density
+    loo: Pointwise
+    checks: dict[str, float]  # predictive p-values, by statistic
+    predictions: Values  # whatever the subject's page draws

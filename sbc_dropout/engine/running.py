@@ -1,36 +1,45 @@
-"""A plan, carried through workers and the store to its results."""
+"""A folder's store and a set of workers, open for as long as a run needs them."""
 
+import contextlib
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
 
-from sbc_dropout.calibration.plan import Plan
-from sbc_dropout.engine.store import open_store
-
-if TYPE_CHECKING:
-    from sbc_dropout.calibration.results import Results
+from sbc_dropout.engine.executors import Workers, open_workers
+from sbc_dropout.engine.orders import Order
+from sbc_dropout.engine.schedule import run_orders
+from sbc_dropout.engine.store import Store, open_store
 
 
-class Execution(NamedTuple):
+@dataclass(frozen=True)
+class Execution:
     """How to run. None of it changes a result."""
 
     workers: int | None = None
-    scheduler: Any = None
+    scheduler: object = None
     fresh: bool = False
     progress: bool = True
 
 
-def calibrate_plan(plan: Plan, folder: Path, execution: Execution) -> "Results":
+@dataclass(frozen=True)
+class Engine:
+    store: Store
+    workers: Workers
+    execution: Execution
+
+    def run(self, orders: Sequence[Order], manifest: str | None = None) -> None:
+        """Make the fits that the store lacks. `manifest` is stored once every job is set up."""
+        from sbc_dropout.core.console import progress_bar
+
+        with progress_bar(self.execution.progress) as show:
+            run_orders(orders, manifest, self.store, self.workers, self.execution.fresh, show)
+
+
+@contextlib.contextmanager
+def open_engine(folder: Path, execution: Execution) -> Iterator[Engine]:
     """The caller has claimed the folder."""
-    from sbc_dropout.core.console import progress_bar
-    from sbc_dropout.engine.executors import open_workers
-    from sbc_dropout.engine.schedule import run_plan
-
-    with open_store(folder) as store:
-        with (
-            open_workers(execution.workers, execution.scheduler) as workers,
-            progress_bar(execution.progress) as show,
-        ):
-            run_plan(plan, store, workers, execution.fresh, show)
-        from sbc_dropout.calibration.results import load_results
-
-        return load_results(store, folder, plan)
+    with (
+        open_store(folder) as store,
+        open_workers(execution.workers, execution.scheduler) as workers,
+    ):
+        yield Engine(store, workers, execution)

@@ -10,16 +10,16 @@ import signal
 import sys
 import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import BrokenExecutor
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import psutil
 from loky import ProcessPoolExecutor
 
 from sbc_dropout.core.errors import SetupError
-from sbc_dropout.engine.code import Builtin
-from sbc_dropout.engine.fit import Fit, failure
+from sbc_dropout.engine.fit import FailedFit, Fit, timed_out
+from sbc_dropout.engine.worker import Setup, run_fits, set_up
 
 # One fit takes one core. The last two size XLA's thread pool.
 _ONE_THREAD = (
@@ -32,51 +32,48 @@ WORKER_ENVIRONMENT = dict.fromkeys(_ONE_THREAD, "1") | {
     "LOKY_MAX_MEMORY_LEAK_SIZE": "1e18",
 }
 
-_PREPARE, _RUN_FITS = (Builtin("sbc_dropout.calibration.job", f) for f in ("prepare", "run_fits"))
-
 
 class Task(NamedTuple):
     """Fits of one job. With no indices, only its set-up."""
 
     run: str
     key: str
-    job: bytes
+    order: bytes
     indices: Sequence[int] = ()
     timeout: float | None = None
 
 
 class Outcome(NamedTuple):
-    setup_seconds: float
-    batch: int
+    setup: Setup
     fits: list[Fit]
 
 
 class Sandbox:
     def __init__(self) -> None:
         self._pool: ProcessPoolExecutor | None = None
-        self._prepared: dict[str, tuple[float, int]] = {}
+        self._prepared: dict[str, Setup] = {}
         self._closed = False
         self._lock = threading.Lock()
 
     def run(self, task: Task) -> Outcome:
-        seconds, batch = self._prepare(task)
+        setup = self._prepare(task)
         fits: list[Fit] = []
-        for start in range(0, len(task.indices), batch):
-            indices = task.indices[start : start + batch]
+        for start in range(0, len(task.indices), setup.batch):
+            indices = task.indices[start : start + setup.batch]
             done = self._fit(task, indices)
-            if len(indices) > 1 and all(fit.status != "ok" for fit in done):
+            if len(indices) > 1 and all(isinstance(fit, FailedFit) for fit in done):
                 done = [self._fit(task, [index])[0] for index in indices]  # Find the culprit.
             fits += done
-        return Outcome(seconds, batch, fits)
+        return Outcome(setup, fits)
 
     def close(self) -> None:
         self._closed = True
         self._kill()
 
-    def _prepare(self, task: Task) -> tuple[float, int]:
+    def _prepare(self, task: Task) -> Setup:
         if task.key not in self._prepared:
             try:
-                self._prepared[task.key] = self.call(_PREPARE, None, task.key, task.job)
+                self._prepared[task.key] = self._call(set_up, None, task.order)
             except BrokenExecutor as error:
                 self._kill()
                 raise SetupError(_last_words(error)) from None
@@ -85,17 +82,20 @@ class Sandbox:
     def _fit(self, task: Task, indices: Sequence[int]) -> list[Fit]:
         self._prepare(task)
         start = time.perf_counter()
+        fits: list[Fit]
         try:
             limit = task.timeout and task.timeout * len(indices)
-            return self.call(_RUN_FITS, limit, task.key, indices)
+            return self._call(run_fits, limit, task.key, indices)
         except TimeoutError:
             fits = [timed_out(index, task.timeout or 0) for index in indices]
         except BrokenExecutor as error:
-            fits = [failure(i, time.perf_counter() - start, _last_words(error)) for i in indices]
+            fits = [FailedFit(i, time.perf_counter() - start, _last_words(error)) for i in indices]
         self._kill()
         return fits
 
-    def call(self, function: Builtin, timeout: float | None, *arguments: Any) -> Any:
+    def _call[Result](
+        self, function: Callable[..., Result], timeout: float | None, *arguments: object
+    ) -> Result:
         with self._lock:
             if self._closed:
                 raise SetupError("the run was stopped.")
@@ -105,7 +105,7 @@ class Sandbox:
                 self._pool = ProcessPoolExecutor(
                     1, initializer=_start, initargs=(os.getpid(),), env=WORKER_ENVIRONMENT
                 )
-            future = self._pool.submit(_work, function, *arguments)
+            future = self._pool.submit(function, *arguments)
         return future.result(timeout)
 
     def _kill(self) -> None:
@@ -115,18 +115,9 @@ class Sandbox:
             pool.shutdown(wait=True, kill_workers=True)
 
 
-def timed_out(simulation: int, seconds: float) -> Fit:
-    return failure(simulation, seconds, f"no result within {seconds:g} s.", "timeout")
-
-
 def _last_words(error: BaseException) -> str:
     codes = str(error).partition("exit codes of the workers are ")[2].partition("\n")[0]
     return f"its process died. {codes}".strip()
-
-
-def _work(function: Builtin, *arguments: Any) -> Any:
-    # Loaded here, so that the parent never imports the statistics or a framework for a worker.
-    return function.load()(*arguments)
 
 
 def _start(parent: int) -> None:
@@ -158,10 +149,6 @@ def _own_sandbox(run: str) -> Sandbox:
 
 def run_task(task: Task) -> Outcome:
     return _own_sandbox(task.run).run(task)
-
-
-def run_call(run: str, function: Builtin, *arguments: Any) -> Any:
-    return _own_sandbox(run).call(function, None, *arguments)
 
 
 def close_sandboxes(run: str) -> None:

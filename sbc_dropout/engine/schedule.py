@@ -3,17 +3,16 @@
 import math
 import time
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import cloudpickle
 
-from sbc_dropout.calibration.plan import Approach, Plan
 from sbc_dropout.core.errors import SetupError, describe
+from sbc_dropout.core.records import Progress
 from sbc_dropout.engine.executors import Workers
-from sbc_dropout.engine.hardware import describe_hardware
+from sbc_dropout.engine.orders import Order
 from sbc_dropout.engine.sandbox import Outcome, Task, run_task
 from sbc_dropout.engine.store import Store
 
@@ -21,15 +20,9 @@ _TASK_SECONDS = 0.4  # long enough to hide the messages, short enough to lose li
 _LONGEST_TASK = 64
 
 
-class Progress(NamedTuple):
-    done: int
-    total: int
-    seconds_left: float | None  # None until every job has been timed
-
-
 @dataclass
 class _Queue:
-    approach: Approach
+    order: Order
     task: Task
     waiting: deque[int]
     planned: int
@@ -47,15 +40,19 @@ class _Queue:
         return self.task._replace(indices=[self.waiting.popleft() for _ in range(int(count))])
 
 
-def run_plan(
-    plan: Plan, store: Store, workers: Workers, fresh: bool, show: Callable[[Progress], None]
+def run_orders(
+    orders: Sequence[Order],
+    manifest: str | None,
+    store: Store,
+    workers: Workers,
+    fresh: bool,
+    show: Callable[[Progress], None],
 ) -> None:
-    queues = [_queue(approach, store, workers.run, fresh) for approach in plan.workload]
+    queues = [_queue(order, store, workers.run, fresh) for order in orders]
     queues = [queue for queue in queues if queue.waiting]
-    total = sum(approach.simulations for approach in plan.workload)
+    total = sum(len(order.indices) for order in orders)
     show(_progress(queues, total, 1))
     setups = _set_up(queues, workers)
-    manifest = plan.manifest() | {"hardware": describe_hardware(), "workers": workers.slots()}
     store.begin_run(manifest, setups, forget=fresh)
     running: dict[Future[Outcome], _Queue] = {}
     count, counted = workers.slots(), time.monotonic()
@@ -75,24 +72,23 @@ def run_plan(
         show(_progress(queues, total, count))
 
 
-def _queue(approach: Approach, store: Store, run: str, fresh: bool) -> _Queue:
-    job = approach.job
-    done = set() if fresh else store.finished(job.key, approach.timeout)
-    waiting = deque(index for index in range(approach.simulations) if index not in done)
-    task = Task(run, job.key, cloudpickle.dumps(job), timeout=approach.timeout)
-    return _Queue(approach, task, waiting, len(waiting))
+def _queue(order: Order, store: Store, run: str, fresh: bool) -> _Queue:
+    done = set() if fresh else store.finished(order.key, order.timeout)
+    waiting = deque(index for index in order.indices if index not in done)
+    task = Task(run, order.key, cloudpickle.dumps(order), timeout=order.timeout)
+    return _Queue(order, task, waiting, len(waiting))
 
 
 def _set_up(queues: list[_Queue], workers: Workers) -> dict[str, float]:
     """Every job once, before any fit, so that a broken adapter stops the run at once."""
     # Users' adapters first: they are the likeliest to be broken, and the quickest to load.
-    ordered = sorted(queues, key=lambda queue: not queue.approach.job.is_plugin)
+    ordered = sorted(queues, key=lambda queue: not queue.order.has_user_code)
     running = {workers.executor.submit(run_task, queue.task): queue for queue in ordered}
     seconds = {}
     while running:
         for future in wait(running, timeout=1, return_when=FIRST_COMPLETED).done:
             queue = running.pop(future)
-            seconds[queue.task.key], queue.batch, _ = _outcome(future, queue)
+            seconds[queue.task.key], queue.batch = _outcome(future, queue).setup
     return seconds
 
 
@@ -100,7 +96,7 @@ def _outcome(future: Future[Outcome], queue: _Queue) -> Outcome:
     try:
         return future.result()
     except Exception as error:
-        raise SetupError(f"'{queue.approach.label}' can't run: {describe(error)}") from None
+        raise SetupError(f"'{queue.order.label}' can't run: {describe(error)}") from None
 
 
 def _progress(queues: list[_Queue], total: int, workers: int) -> Progress:

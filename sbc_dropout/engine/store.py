@@ -2,20 +2,18 @@
 
 import contextlib
 import itertools
-import json
+import math
 import sqlite3
 import zlib
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import Any
-
-import numpy as np
 
 from sbc_dropout.core.errors import StoreError
 from sbc_dropout.engine.fit import Fit
+from sbc_dropout.engine.format import Row, decode, encode
 
 FILE_NAME = "store.sqlite"
-FORMAT = 1
+FORMAT = 2
 _APPLICATION = 0x53424344  # "SBCD"
 _SCHEMA = f"""
 BEGIN;
@@ -41,11 +39,11 @@ class Store:
     def __init__(self, connection: sqlite3.Connection) -> None:
         self._connection = connection
 
-    def begin_run(
-        self, manifest: Mapping[str, Any], setups: Mapping[str, float], forget: bool
-    ) -> None:
+    def begin_run(self, manifest: str | None, setups: Mapping[str, float], forget: bool) -> None:
         with self._connection:
-            _insert(self._connection, "runs", json.dumps(manifest))
+            self._connection.execute(f"PRAGMA user_version = {FORMAT}")  # Older rows stay valid.
+            if manifest is not None:
+                _insert(self._connection, "runs", manifest)
             for key, seconds in setups.items():
                 _insert(self._connection, "setups", key, float(seconds))
                 if forget:
@@ -54,9 +52,7 @@ class Store:
     def add(self, key: str, fits: Iterable[Fit]) -> None:
         with self._connection:
             for fit in fits:
-                head = key, fit.simulation, fit.status, float(fit.seconds), json.dumps(fit.details)
-                arrays = (array.astype("<f8").tobytes() for array in (fit.scores, fit.draws))
-                _insert(self._connection, "fits", *head, *arrays)
+                _insert(self._connection, "fits", key, *encode(fit))
 
     def finished(self, key: str, timeout: float | None) -> set[int]:
         """The simulations that need no new fit. A longer time limit earns a timeout another try."""
@@ -65,30 +61,30 @@ class Store:
         )
         return {row[0] for row in self._connection.execute(query, (key, timeout))}
 
-    def manifest(self) -> dict[str, Any]:
-        """Of the latest run."""
+    def manifest(self) -> str:
+        """Of the latest calibration."""
         row = self._connection.execute("SELECT manifest FROM runs ORDER BY rowid DESC").fetchone()
         if row is None:
-            raise StoreError("the store holds no run yet. Run the experiment first.")
-        return json.loads(row[0])
+            raise StoreError(
+                "the store holds no calibration. Run the experiment, `fit` or comparison again: "
+                "it reuses the stored fits and writes its report."
+            )
+        return row[0]
 
     def setup_seconds(self, key: str) -> float:
         query = "SELECT seconds FROM setups WHERE key = ?"
-        return (self._connection.execute(query, (key,)).fetchone() or (np.nan,))[0]
+        return (self._connection.execute(query, (key,)).fetchone() or (math.nan,))[0]
 
-    def fits(self, key: str, stop: int, start: int = 0, draws: bool = False) -> Iterator[Fit]:
-        query = """SELECT simulation, status, seconds, details, scores, iif(?, draws, x'')
+    def fits(self, key: str, indices: range, draws: bool = True) -> Iterator[Fit]:
+        """Without `draws`, scored fits have none."""
+        query = """SELECT simulation, status, seconds, details, scores,
+                CASE WHEN ? THEN draws ELSE x'' END
             FROM fits WHERE key = ? AND simulation >= ? AND simulation < ? ORDER BY simulation"""
-        for *head, text, scores, blob in self._connection.execute(query, (draws, key, start, stop)):
-            fit = Fit(head[0], head[1], head[2], json.loads(text))
-            if fit.status == "ok":
-                count, chains = len(fit.details["names"]), fit.details["chains"]
-                sample = np.frombuffer(blob, "<f8")
-                fit = fit._replace(
-                    scores=np.frombuffer(scores, "<f8").reshape(count, -1),
-                    draws=sample.reshape(count, chains, sample.size // (count * chains)),
-                )
-            yield fit
+        for values in self._connection.execute(query, (draws, key, indices.start, indices.stop)):
+            yield decode(Row(*values))
+
+    def fit(self, key: str, index: int) -> Fit | None:
+        return next(self.fits(key, range(index, index + 1)), None)
 
 
 @contextlib.contextmanager
@@ -115,14 +111,14 @@ def open_store(folder: Path) -> Iterator[Store]:
         ) from None
 
 
-def _checksum(values: Iterable[Any]) -> int:
+def _checksum(values: Iterable[object]) -> int:
     total = 0
     for value in values:
         total = zlib.crc32(value if isinstance(value, bytes) else str(value).encode(), total)
     return total
 
 
-def _insert(connection: sqlite3.Connection, table: str, *values: Any) -> None:
+def _insert(connection: sqlite3.Connection, table: str, *values: object) -> None:
     marks = ", ".join("?" * (len(values) + 1))
     connection.execute(
         f"INSERT OR REPLACE INTO {table} VALUES ({marks})", (*values, _checksum(values))
@@ -140,7 +136,7 @@ def _check_format(connection: sqlite3.Connection, path: Path) -> None:
         raise StoreError(
             f"{path} was not written by sbc-dropout. Choose another folder with --out."
         )
-    elif version != FORMAT:
+    elif version > FORMAT:
         raise StoreError(f"{path} has format {version}, which needs a newer sbc-dropout.")
 
 
@@ -153,7 +149,7 @@ def _check_rows(connection: sqlite3.Connection) -> None:
                 raise _DamageError
 
 
-def _intact_rows(connection: sqlite3.Connection, table: str, most: int) -> Iterator[list[Any]]:
+def _intact_rows(connection: sqlite3.Connection, table: str, most: int) -> Iterator[list[object]]:
     """Row by row, so that a bad page hides only its own rows."""
     with contextlib.suppress(sqlite3.DatabaseError):
         most = connection.execute(f"SELECT max(rowid) FROM {table}").fetchone()[0] or 0

@@ -5,9 +5,9 @@ import os
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from pydantic import ValidationError
+from pydantic_core import ErrorDetails
 from ruamel.yaml import YAML
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
 from ruamel.yaml.nodes import MappingNode, Node, SequenceNode
@@ -16,7 +16,7 @@ from sbc_dropout.core import limits
 from sbc_dropout.core.errors import InputError
 
 type Place = tuple[str | int, ...]
-type Source = str | os.PathLike[str] | Mapping[str, Any]
+type Source = str | os.PathLike[str] | Mapping[str, object]
 
 
 class PlacedError(ValueError):
@@ -32,41 +32,43 @@ def at(*place: str | int) -> Iterator[None]:
     """Give errors raised inside this place."""
     try:
         yield
+    except ValidationError as error:
+        inner, cause = _explain(error.errors()[0])
+        raise PlacedError(place + inner, cause) from None
     except ValueError as error:
         raise PlacedError(place + getattr(error, "place", ()), str(error)) from None
 
 
+def _explain(problem: ErrorDetails) -> tuple[Place, str]:
+    cause = problem.get("ctx", {}).get("error")
+    if isinstance(cause, ValueError):
+        return problem["loc"] + getattr(cause, "place", ()), str(cause)
+    if problem["type"] == "missing":
+        return problem["loc"], "this setting is required."
+    message = problem["msg"].replace("Input should", "it should").partition(" or instance")[0]
+    return problem["loc"], f"{message}, not {str(problem['input'])[:60]!r}."
+
+
 @dataclass(frozen=True)
 class Document:
-    settings: dict[str, Any]
+    settings: dict[str, object]
     path: Path | None = None
     root: Node | None = None
+    stem: str = "experiment"  # its name, unless it has one
 
     @property
     def folder(self) -> Path:
         return self.path.parent if self.path else Path()
-
-    @property
-    def stem(self) -> str:
-        return self.path.stem if self.path else "experiment"
 
     @contextlib.contextmanager
     def explaining(self) -> Iterator[None]:
         try:
             yield
         except ValidationError as error:
-            raise InputError("\n".join(map(self._explain, error.errors()[:10]))) from None
+            lines = [self._say(*_explain(problem)) for problem in error.errors()[:10]]
+            raise InputError("\n".join(lines)) from None
         except PlacedError as error:
             raise InputError(self._say(error.place, str(error))) from None
-
-    def _explain(self, problem: Any) -> str:
-        cause = problem.get("ctx", {}).get("error")
-        if isinstance(cause, ValueError):
-            return self._say(problem["loc"] + getattr(cause, "place", ()), str(cause))
-        if problem["type"] == "missing":
-            return self._say(problem["loc"], "this setting is required.")
-        message = problem["msg"].replace("Input should", "it should").partition(" or instance")[0]
-        return self._say(problem["loc"], f"{message}, not {str(problem['input'])[:60]!r}.")
 
     def _say(self, place: Place, cause: str) -> str:
         keys = ".".join(map(str, place))
@@ -87,7 +89,7 @@ def read_document(source: Source) -> Document:
         if not isinstance(root, MappingNode):
             raise InputError(f"{path} should hold settings, one `name: value` a line.")
         _check_size(root, path)
-        return Document(YAML(typ="safe", pure=True).load(text), path, root)
+        return Document(YAML(typ="safe", pure=True).load(text), path, root, path.stem)
     except InputError:
         raise
     except OSError as error:
@@ -118,7 +120,7 @@ def _check_size(root: Node, path: Path) -> None:
             )
 
 
-def _line(node: Any, place: Place) -> int:
+def _line(node: Node, place: Place) -> int:
     line = node.start_mark.line
     for key in place:
         entries = {}

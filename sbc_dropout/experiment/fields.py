@@ -18,14 +18,14 @@ class Section(BaseModel):
 
     @model_validator(mode="before")
     @classmethod
-    def _know_every_key(cls, given: Any) -> Any:
+    def _know_every_key(cls, given: object) -> object:
         for key in given if isinstance(given, Mapping) else ():
             if key not in cls.model_fields:
                 raise PlacedError((str(key),), f"unknown key. {nearest(key, cls.model_fields)}")
         return {} if given is None else given
 
 
-def choose(name: Any, kind: str, valid: Collection[str]) -> str:
+def choose(name: object, kind: str, valid: Collection[str]) -> str:
     """The valid name, whatever the letter case."""
     spellings = {each.casefold(): each for each in valid} | {each: each for each in valid}
     if found := spellings.get(str(name)) or spellings.get(str(name).casefold()):
@@ -61,14 +61,25 @@ def _folder_name(text: str) -> str:
     return text
 
 
-def _as_list(value: Any) -> Any:
+def _as_list(value: object) -> object:
     return [] if value is None else value if isinstance(value, list | tuple) else [value]
 
 
-def _as_mapping(value: Any) -> Any:
+def _as_mapping(value: object) -> object:
     """A list of names stands for those names with default settings."""
-    names = isinstance(value, list | tuple) and all(isinstance(name, str) for name in value)
-    return {name: {} for name in value} if names else value
+    if isinstance(value, list | tuple) and all(isinstance(name, str) for name in value):
+        return {name: {} for name in value}
+    return value
+
+
+def _chance(value: object) -> float:
+    if not isinstance(value, float) or not 0 < value < 1:
+        raise ValueError(f"it should lie between 0 and 1, not at {value!r}.")
+    return value
+
+
+def one_of(kind: str, valid: Collection[str]) -> AfterValidator:
+    return AfterValidator(lambda name: choose(name, kind, valid))
 
 
 OneOrMany, NamesOrMapping = BeforeValidator(_as_list), BeforeValidator(_as_mapping)
@@ -77,36 +88,15 @@ Name = Annotated[Label, AfterValidator(_folder_name)]
 Seed = Annotated[int, between(0, 2**128)]
 Simulations = Annotated[int, between(1, limits.SIMULATIONS)]
 People = Annotated[int, between(1, limits.RESPONDENTS)]
-Verdict = Annotated[str, AfterValidator(lambda name: choose(name, "verdict", VERDICTS))]
+Chance = Annotated[float, BeforeValidator(_chance)]
+Seconds = Annotated[float, Field(gt=0, le=1e8)]
+Verdict = Annotated[str, one_of("verdict", VERDICTS)]
 
 
-class Lengths(Section):
+class LengthsSection(Section):
     chains: Annotated[int, between(1, limits.CHAINS)] | None = None
     warmup: Annotated[int, between(0, limits.DRAWS)] | None = None
     draws: Annotated[int, between(8, limits.DRAWS)] | None = None
-
-
-class ApproachSection(Lengths):
-    adapter: Any = None  # a name, `file.py:function` or a function
-    simulations: Simulations | None = None
-    subsample: People | None = None
-    timeout: Annotated[float, Field(gt=0, le=1e8)] | None = None
-    expect: Annotated[tuple[Verdict, ...], OneOrMany] = ()
-    options: dict[str, Any] = Field(default_factory=dict)
-
-
-Approaches = Annotated[
-    dict[Label, ApproachSection],
-    Field(min_length=1, max_length=limits.APPROACHES),
-    NamesOrMapping,
-]
-
-
-class CalibrationSection(Section):
-    simulations: Simulations = 100
-    reference: Annotated[int, between(0, limits.SIMULATIONS)] = 40
-    reference_approach: str | None = None
-    approaches: Approaches
 
 
 class Header(Section):

@@ -1,1 +1,1 @@
-"""Users' own PyMC, Bambi and NumPyro models, as studies and adapters."""
+"""One file a framework: its models as simulators and log densities."""

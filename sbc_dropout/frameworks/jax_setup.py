@@ -1,8 +1,7 @@
-"""JAX as the adapters need it. Import this before any array is made."""
+"""JAX as the workers need it. Import this before any array is made."""
 
 import os
 from collections.abc import Callable
-from typing import Any
 
 import jax
 
@@ -25,10 +24,12 @@ _SMALL_LOOPS = {
 }
 
 
-def compile_for_cpu(function: Callable[..., Any], *example: Any) -> Callable[..., Any]:
+def compile_for_cpu[Result](
+    function: Callable[..., Result], *example: object
+) -> Callable[..., Result]:
     """Compiled now and never again: other shapes are an error."""
     return jax.jit(function).lower(*jax.device_put(example, CPU)).compile(_SMALL_LOOPS)
 
 
-def random_key(seed: Any) -> Any:
+def random_key(seed: int | jax.Array) -> jax.Array:
     return jax.random.key(seed, impl="philox4x32")

@@ -2,48 +2,24 @@
 
 import inspect
 import sys
-from collections.abc import Callable, Collection, Mapping
-from typing import Any, NamedTuple, Protocol
+from collections.abc import Callable, Collection
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from sbc_dropout.core.errors import InputError, nearest
-from sbc_dropout.core.records import Array, Data, Values
+from sbc_dropout.core.protocols import Model
+from sbc_dropout.core.records import Data
 
 WHOLE_TABLE = ("table", "data", "df")
 
 
-class Stated(Protocol):
-    framework: str
-    shapes: dict[str, tuple[int, ...]]  # of the parameters
-    discrete: frozenset[str]
-    unbounded: frozenset[str]
-    improper: list[str]  # parameters whose priors can't be drawn from
-    potentials: list[str]  # terms of the density that no forward draw knows of
-    outcomes: Data  # the model's own observations; None where it was given none
-    inputs: frozenset[str]  # the names under which it takes data
-    recorded: frozenset[str]  # parameters and deterministics
-    labels: dict[str, str]  # for parameters whose names would mislead
-
-    def draw_prior(self, rng: np.random.Generator) -> Values: ...
-
-    def draw_outcomes(self, values: Values, rng: np.random.Generator) -> Data: ...
-
-    def log_likelihood(self, draws: Values, data: Data) -> Array:
-        """(draw, observation), with a column for each potential too."""
-
-    def for_numpyro(
-        self, example: Data, wanted: Collection[str], near: Data
-    ) -> Callable[[Data], None]:
-        """A NumPyro model of the data that records `wanted`. It also observes `near`."""
-
-
 class BuiltBambi(NamedTuple):
-    model: Any
+    model: object
     labels: dict[str, str]
 
 
-def portable(source: Any) -> Any:
+def portable(source: Any) -> object:
     """A Bambi model holds its maker's whole namespace, so only its PyMC model goes to workers."""
     if "bambi" not in sys.modules or not isinstance(source, sys.modules["bambi"].Model):
         return source
@@ -52,7 +28,7 @@ def portable(source: Any) -> Any:
     return BuiltBambi(source.backend.model, centred if source.center_predictors else {})
 
 
-def load_model(source: Any, table: Mapping[str, Any], observed: Collection[str] = ()) -> Stated:
+def load_model(source: object, table: Data, observed: Collection[str] = ()) -> Model:
     """From a PyMC or Bambi model, a function that builds one, or a NumPyro model function."""
     if callable(source) and not _is_pymc(source):
         from sbc_dropout.frameworks.numpyro import Guess, NumpyroModel
@@ -63,7 +39,8 @@ def load_model(source: Any, table: Mapping[str, Any], observed: Collection[str] 
         if not _is_pymc(built):
             return NumpyroModel(source, arguments, observed)
         source = built
-    source, labels = portable(source), dict[str, str]()
+    source = portable(source)
+    labels: dict[str, str] = {}
     if isinstance(source, BuiltBambi):
         source, labels = source
     if not _is_pymc(source):
@@ -73,16 +50,17 @@ def load_model(source: Any, table: Mapping[str, Any], observed: Collection[str] 
     return PymcModel(source, labels)
 
 
-def _is_pymc(value: Any) -> bool:
+def _is_pymc(value: object) -> bool:
     loaded = [sys.modules[name] for name in ("pymc", "bambi") if name in sys.modules]
     return isinstance(value, tuple(module.Model for module in loaded))
 
 
-def _arguments(function: Callable[..., Any], table: Mapping[str, Any]) -> dict[str, Any]:
+def _arguments(function: Callable[..., object], table: Data) -> dict[str, object]:
     """Each argument gets the column of its name."""
     import pandas as pd
 
-    columns, arguments = {name.casefold(): name for name in table}, {}
+    columns = {name.casefold(): name for name in table}
+    arguments: dict[str, object] = {}
     for name, parameter in inspect.signature(function).parameters.items():
         if (column := name if name in table else columns.get(name.casefold())) is not None:
             arguments[name] = table[column]

@@ -1,8 +1,10 @@
-"""A user's PyMC or Bambi model."""
+"""A PyMC or Bambi model."""
 
-from collections.abc import Callable, Collection
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 import pymc as pm
@@ -14,77 +16,124 @@ from pymc.model.transform.conditioning import remove_value_transforms
 from pymc.pytensorf import collect_default_updates, reseed_rngs
 from pytensor.graph.replace import vectorize_graph
 
+from sbc_dropout.core.protocols import PriorSampler, Signature, Target, Unconstrained
 from sbc_dropout.core.records import Array, Data, Values
-from sbc_dropout.dropout.implementations.pymc_parts import to_jax
+from sbc_dropout.frameworks.pytensor_graphs import to_jax
+
+if TYPE_CHECKING:
+    import jax
 
 
-def _forward(inputs: list[Any], outputs: list[Any]) -> Callable[..., list[Array]]:
-    """A function of a generator and the inputs. In Python, since it runs once a simulation."""
-    streams = list(collect_default_updates(outputs, inputs=inputs))
-    function = pm.compile(inputs, outputs, mode="FAST_COMPILE", on_unused_input="ignore")
+class Refillable(NamedTuple):
+    """A copy of a model whose data can be replaced after it is compiled."""
 
-    def draw(rng: np.random.Generator, *values: Array) -> list[Array]:
-        reseed_rngs(streams, int(rng.integers(2**62)))
-        return list(map(np.array, function(*values)))
+    model: pm.Model
+    slots: dict[str, pt.TensorVariable]  # shared variables, by the data's names
 
-    return draw
+    def fill(self, data: Data) -> None:
+        for name, slot in self.slots.items():
+            slot.set_value(np.asarray(data[name], dtype=slot.dtype))
+
+
+def _rebuilt(model: pm.Model, rebuild: Callable[[pm.Model], pm.Model] = clone_model) -> pm.Model:
+    """PyMC refuses to copy a model with an `initval`, so those are carried over by name."""
+    starts = dict(model.rvs_to_initial_values)
+    try:
+        model.rvs_to_initial_values.update(dict.fromkeys(starts))
+        copy = rebuild(model)
+    finally:
+        model.rvs_to_initial_values.update(starts)
+    for rv, start in starts.items():
+        copy.set_initval(copy[rv.name], start.eval() if isinstance(start, pt.Variable) else start)
+    return copy
+
+
+def make_refillable(original: pm.Model, example: Data, conditioning_data: Data) -> Refillable:
+    model = _rebuilt(original)
+    slots = {}
+    for name, given in example.items():
+        variable = model[name]
+        value = np.asarray(given, dtype=variable.dtype)
+        if variable in model.observed_RVs:
+            slots[name] = pytensor.shared(value, f"{name} now", shape=value.shape)
+            model.rvs_to_values[variable] = slots[name]
+            model.values_to_rvs[slots[name]] = variable
+        else:
+            slots[name] = variable
+            variable.set_value(value)
+    with model:
+        for name, value in conditioning_data.items():
+            pm.Potential(f"{name} as observed", pm.logp(model[name], value, warn_rvs=False))
+    return Refillable(model, slots)
+
+
+class _Forward:
+    """Draws of `outputs` given `inputs`. In Python, since it runs about once a simulation."""
+
+    def __init__(self, inputs: list[pt.TensorVariable], outputs: list[pt.TensorVariable]) -> None:
+        self._streams = list(collect_default_updates(outputs, inputs=inputs))
+        self._function = pm.compile(inputs, outputs, mode="FAST_COMPILE", on_unused_input="ignore")
+
+    def draw(self, rng: np.random.Generator, values: Sequence[Array] = ()) -> list[Array]:
+        return self.draw_many(rng, 1, values)[0]
+
+    def draw_many(
+        self, rng: np.random.Generator, count: int, values: Sequence[Array] = ()
+    ) -> list[list[Array]]:
+        reseed_rngs(self._streams, int(rng.integers(2**62)))
+        return [list(map(np.array, self._function(*values))) for _ in range(count)]
+
+
+def _read_signature(
+    model: pm.Model, free: list[pt.TensorVariable], labels: Mapping[str, str]
+) -> Signature:
+    shapes = pm.compile([], [rv.shape for rv in free], mode="FAST_COMPILE")()
+    observations = {
+        rv.name: model.rvs_to_values[rv].eval(mode="FAST_COMPILE") for rv in model.observed_RVs
+    }
+    return Signature(
+        framework="PyMC",
+        shapes={rv.name: tuple(map(int, shape)) for rv, shape in zip(free, shapes, strict=True)},
+        discrete=frozenset(rv.name for rv in free if "float" not in rv.dtype),
+        unbounded=frozenset(rv.name for rv in free if model.rvs_to_transforms[rv] is None),
+        improper=tuple(rv.name for rv in free if isinstance(rv.owner.op, FlatRV | HalfFlatRV)),
+        potentials=tuple(term.name for term in model.potentials),
+        outcomes=tuple(observations),
+        observations=observations,
+        inputs=frozenset((*observations, *(data.name for data in model.data_vars))),
+        recorded=frozenset(variable.name for variable in model.unobserved_RVs),
+        labels=dict(labels),
+    )
 
 
 class PymcModel:
-    framework = "PyMC"
+    def __init__(self, model: pm.Model, labels: Mapping[str, str] | None = None) -> None:
+        self._model = _rebuilt(model)
+        # A clone has them in another order.
+        self._free = [self._model[rv.name] for rv in model.free_RVs]
+        self.signature = _read_signature(self._model, self._free, labels or {})
+        self._scorer: Callable[[Values, Data], Array] | None = None
 
-    def __init__(self, model: pm.Model, labels: dict[str, str]) -> None:
-        self.labels = labels
-        names = [rv.name for rv in model.free_RVs]  # A clone has them in another order.
-        self.model = model = clone_model(model)
-        self._free = free = [model[name] for name in names]
-        shapes = pm.compile([], [rv.shape for rv in free], mode="FAST_COMPILE")()
-        self.shapes = {rv.name: tuple(map(int, s)) for rv, s in zip(free, shapes, strict=True)}
-        self.discrete = frozenset(rv.name for rv in free if "float" not in rv.dtype)
-        self.unbounded = frozenset(rv.name for rv in free if model.rvs_to_transforms[rv] is None)
-        self.improper = [rv.name for rv in free if isinstance(rv.owner.op, FlatRV | HalfFlatRV)]
-        self.potentials = [term.name for term in model.potentials]
-        self.outcomes: Data = {
-            rv.name: model.rvs_to_values[rv].eval(mode="FAST_COMPILE") for rv in model.observed_RVs
-        }
-        self.inputs = frozenset((*self.outcomes, *(data.name for data in model.data_vars)))
-        self.recorded = frozenset(var.name for var in model.unobserved_RVs)
-        self._scorer: Any = None
-
-    def taking(self, example: Data, near: Data) -> tuple[pm.Model, dict[str, Any]]:
-        """A copy whose data, shaped like `example`, are the returned shared variables."""
-        model = clone_model(self.model)
-        slots = {}
-        for name, value in example.items():
-            if name in self.outcomes:
-                value = np.asarray(value, dtype=model[name].dtype)
-                slots[name] = pytensor.shared(value, f"{name} now", shape=value.shape)
-                model.rvs_to_values[model[name]] = slots[name]
-                model.values_to_rvs[slots[name]] = model[name]
-            else:
-                slots[name] = model[name]
-                slots[name].set_value(np.asarray(value, dtype=model[name].dtype))
-        with model:
-            for name, value in near.items():
-                pm.Potential(f"{name} as observed", pm.logp(model[name], value, warn_rvs=False))
-        return model, slots
+    def refillable(self, target: Target) -> Refillable:
+        return make_refillable(self._model, target.example, target.conditioning_data)
 
     @cached_property
-    def _prior(self) -> Callable[..., list[Array]]:
-        return _forward([], self._free)
+    def _prior(self) -> _Forward:
+        return _Forward([], self._free)
 
     @cached_property
-    def _predictive(self) -> Callable[..., list[Array]]:
-        return _forward(self._free, self.model.observed_RVs)
+    def _predictive(self) -> _Forward:
+        return _Forward(self._free, self._model.observed_RVs)
 
     def _typed(self, values: Values) -> list[Array]:
         return [np.asarray(values[rv.name], dtype=rv.dtype) for rv in self._free]
 
     def draw_prior(self, rng: np.random.Generator) -> Values:
-        return dict(zip(self.shapes, self._prior(rng), strict=True))
+        return dict(zip(self.signature.shapes, self._prior.draw(rng), strict=True))
 
     def draw_outcomes(self, values: Values, rng: np.random.Generator) -> Data:
-        return dict(zip(self.outcomes, self._predictive(rng, *self._typed(values)), strict=True))
+        drawn = self._predictive.draw(rng, self._typed(values))
+        return dict(zip(self.signature.outcomes, drawn, strict=True))
 
     def log_likelihood(self, draws: Values, data: Data) -> Array:
         if self._scorer is None:
@@ -92,47 +141,74 @@ class PymcModel:
         return self._scorer(draws, data)
 
     def _compile_scorer(self, example: Data) -> Callable[[Values, Data], Array]:
-        model, slots = PymcModel(remove_value_transforms(self.model), {}).taking(example, {})
+        refillable = make_refillable(_rebuilt(self._model, remove_value_transforms), example, {})
+        model = refillable.model
         terms = model.logp([*model.observed_RVs, *model.potentials], sum=False)
-        single = [model.rvs_to_values[model[name]] for name in self.shapes]
+        single = [model.rvs_to_values[model[name]] for name in self.signature.shapes]
         batched = [pt.tensor(dtype=x.dtype, shape=(None, *x.type.shape)) for x in single]
         scores = pt.concatenate([term.ravel() for term in terms])
         scores = vectorize_graph(scores, dict(zip(single, batched, strict=True)))
         function = pm.compile(batched, scores, on_unused_input="ignore")
 
         def score(draws: Values, data: Data) -> Array:
-            fill(slots, data)
+            refillable.fill(data)
             return function(*self._typed(draws))
 
         return score
 
-    def for_numpyro(
-        self, example: Data, wanted: Collection[str], near: Data
-    ) -> Callable[[Data], None]:
+    def _origin(self, model: pm.Model) -> list[Array]:
+        start = model.initial_point(random_seed=0)
+        return [start[variable.name] for variable in model.value_vars]
+
+    def unconstrained(self, target: Target) -> Unconstrained:
+        from jax.flatten_util import ravel_pytree
+
+        model, slots = self.refillable(target)
+        origin, unravel = ravel_pytree(self._origin(model))
+
+        def convert(outputs: list[pt.TensorVariable]) -> Callable[..., Sequence[jax.Array]]:
+            function = to_jax(model.value_vars, list(slots.values()), outputs)
+            return lambda x, data: function(*unravel(origin + x), *(data[name] for name in slots))
+
+        terms = convert([model.varlogp, model.datalogp])
+        record = convert(model.replace_rvs_by_values([model[name] for name in target.wanted]))
+        return Unconstrained(
+            size=origin.size,
+            log_prior=lambda x, data: terms(x, data)[0],
+            log_likelihood=lambda x, data: terms(x, data)[1],
+            log_posterior=lambda x, data: sum(terms(x, data), start=x.dtype.type(0)),
+            constrain=lambda x, data: dict(zip(target.wanted, record(x, data), strict=True)),
+        )
+
+    def unconstrained_prior(self, target: Target) -> PriorSampler:
+        refillable = self.refillable(target)
+        model = refillable.model
+        origin = np.concatenate([start.ravel() for start in self._origin(model)])
+        parts = []
+        for variable in model.value_vars:
+            rv = model.values_to_rvs[variable]
+            transform = model.rvs_to_transforms[rv]
+            parts.append(rv if transform is None else transform.forward(rv, *rv.owner.inputs))
+        prior = _Forward([], [pt.concatenate([part.ravel() for part in parts])])
+
+        def draw(data: Data, count: int, rng: np.random.Generator) -> Array:
+            refillable.fill(data)
+            with np.errstate(all="ignore"):  # A draw outside a transform's range becomes NaN.
+                return np.array(prior.draw_many(rng, count))[:, 0] - origin
+
+        return draw
+
+    def for_numpyro(self, target: Target) -> Callable[[Data], None]:
         import numpyro
         import numpyro.distributions as dist
 
-        model, slots = self.taking(example, near)
-        recorded = model.replace_rvs_by_values([model[name] for name in wanted])
-        function = to_jax(model.value_vars, list(slots.values()), [model.logp(), *recorded])
-        starts = model.initial_point(random_seed=0)
+        density = self.unconstrained(target)
+        anywhere = dist.ImproperUniform(dist.constraints.real, (), (density.size,))
 
-        def in_numpyro(data: Data) -> None:
-            point = [
-                start
-                + numpyro.sample(
-                    f"{name} free", dist.ImproperUniform(dist.constraints.real, (), start.shape)
-                )
-                for name, start in ((var.name, starts[var.name]) for var in model.value_vars)
-            ]
-            log_density, *values = function(*point, *(data[name] for name in slots))
-            numpyro.factor("log density", log_density)
-            for name, value in zip(wanted, values, strict=True):
+        def model(data: Data) -> None:
+            x = numpyro.sample("unconstrained parameters", anywhere)
+            numpyro.factor("log density", density.log_posterior(x, data))
+            for name, value in density.constrain(x, data).items():
                 numpyro.deterministic(name, value)
 
-        return in_numpyro
-
-
-def fill(slots: dict[str, Any], data: Data) -> None:
-    for name, slot in slots.items():
-        slot.set_value(np.asarray(data[name], dtype=slot.dtype))
+        return model

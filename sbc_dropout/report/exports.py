@@ -4,7 +4,6 @@ import json
 import math
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -14,14 +13,14 @@ from sbc_dropout.engine.folder import SIGNATURE, replacing, write_text
 SUMMARY_FORMAT = 1
 
 
-def write_summary(path: Path, content: Mapping[str, Any]) -> None:
+def write_summary(path: Path, content: Mapping[str, object]) -> None:
     whole = {"format": SUMMARY_FORMAT, "generator": SIGNATURE, **content}
     write_text(
         path, json.dumps(_plain(whole), indent=1, ensure_ascii=False, allow_nan=False) + "\n"
     )
 
 
-def _plain(value: Any) -> Any:
+def _plain(value: object) -> object:
     """JSON has no NaN or infinity, so they become null."""
     if isinstance(value, Mapping):
         return {str(key): _plain(item) for key, item in value.items()}
@@ -41,15 +40,3 @@ def write_csv(path: Path, table: pd.DataFrame) -> None:
     }
     with replacing(path) as draft:
         table.assign(**safe).to_csv(draft, index=False, lineterminator="\r\n")
-
-
-def write_posteriors(results: Any) -> None:
-    """posterior.nc for the chosen model, and in posteriors.nc a group for each model."""
-    import xarray as xr
-
-    trees = {name.replace("/", "_").strip("."): results.to_datatree(name) for name in results.fits}
-    files = {"posterior.nc": results.to_datatree(), "posteriors.nc": xr.DataTree.from_dict(trees)}
-    for name, tree in files.items():
-        tree.attrs |= {"generator": SIGNATURE, "chosen_model": results.chosen}
-        with replacing(results.folder / name) as draft:
-            tree.to_netcdf(draft, engine="h5netcdf")

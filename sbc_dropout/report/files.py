@@ -15,4 +15,3 @@ CALIBRATION_FILES = REPORT_FILES | {
     "fits.csv": ",".join(FIT_COLUMNS),
 }
 COMPARISON_FILES = REPORT_FILES | dict.fromkeys(("posterior.nc", "posteriors.nc"), SIGNATURE)
-ANALYSIS_FILES = COMPARISON_FILES | {"respondents.csv": ",model,p_pages_1,"}

@@ -1,15 +1,14 @@
 """HTML pages from templates, with every value escaped."""
 
 from pathlib import Path
-from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from sbc_dropout.calibration.wording import duration, number
 from sbc_dropout.engine.folder import SIGNATURE, write_text
+from sbc_dropout.report.wording import duration, number
 
 _TEMPLATES = Environment(
-    loader=PackageLoader("sbc_dropout.report"),
+    loader=PackageLoader("sbc_dropout", ""),
     autoescape=True,
     undefined=StrictUndefined,
     trim_blocks=True,
@@ -23,5 +22,6 @@ _TEMPLATES.filters |= {
 }
 
 
-def write_page(path: Path, template: str, **context: Any) -> None:
+def write_page(path: Path, template: str, **context: object) -> None:
+    """`template` is a path within the package."""
     write_text(path, _TEMPLATES.get_template(template).render(signature=SIGNATURE, **context))

@@ -10,7 +10,8 @@ import matplotlib as mpl
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator
+from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
+from numpy.typing import ArrayLike
 
 from sbc_dropout.core.records import Array
 
@@ -33,7 +34,7 @@ _STYLE: Any = {
     "lines.linewidth": 1.4,
 }
 
-type Painter = Callable[[Axes], Any]
+type Painter = Callable[[Axes], object]
 
 
 class Panel(NamedTuple):
@@ -85,7 +86,7 @@ def _image(figure: Figure) -> str:
     return "data:image/svg+xml;base64," + base64.b64encode(svg.getvalue()).decode()
 
 
-def span(values: Any, trim: float = 0.0) -> tuple[float, float]:
+def span(values: ArrayLike, trim: float = 0.0) -> tuple[float, float]:
     """Axis limits for the finite values, less a share `trim` at each end."""
     finite = np.asarray(values, dtype=float)
     finite = finite[np.abs(finite) < 1e150]
@@ -100,3 +101,26 @@ def dots(axes: Axes, x: Array, y: Array, tint: str) -> None:
     x, y = np.clip(x[::step], *axes.get_xlim()), np.clip(y[::step], *axes.get_ylim())
     size, alpha = (2.2, 0.4) if len(x) > 150 else (3.8, 0.75)
     axes.plot(x, y, "o", ms=size, mew=0, alpha=alpha, color=tint, rasterized=True, clip_on=False)
+
+
+def log_axis(axes: Axes, which: str, values: ArrayLike, label: str) -> None:
+    usable = np.asarray(values, dtype=float)
+    usable = usable[(usable > 0) & np.isfinite(usable)]
+    limits = (usable.min() / 2, usable.max() * 2) if usable.size else (0.1, 10)
+    axes.set(**{f"{which}scale": "log", f"{which}lim": limits, f"{which}label": label})
+    axis, few_decades = getattr(axes, f"{which}axis"), limits[1] < 30 * limits[0]
+    axis.set_major_locator(LogLocator(subs=(1, 2, 5) if few_decades else (1,), numticks=6))
+    axis.set_minor_locator(NullLocator())
+    axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
+
+
+def paint_trace(chains: Array, tint: str, axes: Axes) -> None:
+    step = max(1, chains.shape[1] // 400)
+    for index, chain in enumerate(chains[:4, ::step]):
+        shade = (tint, INK, GUIDE, "#e69f00")[index]
+        axes.plot(np.linspace(0, 1, chain.size), chain, color=shade, linewidth=0.6, alpha=0.85)
+    axes.set_ylim(span(chains))
+
+
+def trace_frame(axes: Axes) -> None:
+    axes.set(xlim=(0, 1), xticks=(), xlabel="draws, one line a chain")

@@ -2,7 +2,6 @@
 
 import copy
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 import pymc as pm
@@ -13,11 +12,16 @@ from sbc_dropout.core.records import Array
 
 type Point = dict[str, Array]
 type Chain = tuple[list[Point], int]  # the points after warm-up, and their divergences
-type Sampler = Callable[[Point, int, int, np.random.Generator], Chain]
+type StepSampler = Callable[[Point, int, int, np.random.Generator], Chain]
 
 
 def run_steps(
-    step: Any, point: Point, warmup: int, draws: int, rng: np.random.Generator, keep: list[str]
+    step: CompoundStep,
+    point: Point,
+    warmup: int,
+    draws: int,
+    rng: np.random.Generator,
+    keep: list[str],
 ) -> tuple[Chain, Point]:
     """A chain of the variables in `keep`, and its last point in full."""
     step.setup_chain(rng, warmup, draws)
@@ -34,9 +38,15 @@ def run_steps(
     return (points, divergences), point
 
 
-def assigned_sampler(stated: pm.Model, keep: list[str]) -> Sampler:
+def assigned_sampler(
+    model: pm.Model, keep: list[str], target_accept: float | None = None
+) -> StepSampler:
     """The step methods that PyMC assigns, compiled once."""
-    step = CompoundStep(instantiate_steppers(stated, *assign_step_methods(stated)))
+    provided, selected = assign_step_methods(model)
+    tuning = (
+        {"nuts": {"target_accept": target_accept}} if target_accept and pm.NUTS in selected else {}
+    )
+    step = CompoundStep(instantiate_steppers(model, provided, selected, step_kwargs=tuning))
     # Steps keep more than `reset_tuning` clears, so a fit would depend on the one before it.
     pristine = copy.deepcopy(step.sampling_state)
 

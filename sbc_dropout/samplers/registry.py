@@ -1,87 +1,118 @@
-"""Ready-made samplers for a user's model, each compiled once."""
+"""Every sampler that takes any model, and what is known of it without importing it.
 
-from collections.abc import Callable, Collection
-from dataclasses import replace
-from typing import Any, NamedTuple
+The sampler NAME is the function `prepare` in NAME.py, beside this file.
+"""
 
-import numpy as np
+from dataclasses import dataclass
+from typing import Annotated
 
-from sbc_dropout.calibration.study import ModelStudy
 from sbc_dropout.core.errors import InputError
+from sbc_dropout.core.protocols import Sampler, Target
 from sbc_dropout.core.records import Data, Fitter, Posterior, Settings
-from sbc_dropout.frameworks.loading import Stated, load_model
-
-type Fit = Callable[[Data, int], Posterior]
-
-
-class Request(NamedTuple):
-    stated: Any
-    example: Data
-    wanted: Collection[str]
-    near: Data
-    lengths: tuple[int, int, int]
-    acceptance: float
+from sbc_dropout.engine.code import Builtin
+from sbc_dropout.experiment.fields import Chance, Section, between
 
 
-def pymc_nuts(study: ModelStudy, settings: Settings) -> Fitter:
-    return _prepare(study, settings, _in_pymc)
+class NoOptions(Section):
+    pass
 
 
-def numpyro_nuts(study: ModelStudy, settings: Settings) -> Fitter:
-    return _prepare(study, settings, _in_numpyro)
+class NutsOptions(Section):
+    target_accept: Chance | None = None
 
 
-def nuts(study: ModelStudy, settings: Settings) -> Fitter:
-    return _prepare(study, settings, _in_own_framework)
+class LaplaceOptions(Section):
+    starts: Annotated[int, between(1, 1000)] = 16
+    max_iterations: Annotated[int, between(1, 100_000)] = 1000
 
 
-def vi(study: ModelStudy, settings: Settings) -> Fitter:
-    from sbc_dropout.samplers.numpyro_nuts import compile_vi
-
-    steps = 20_000 if settings.warmup is None else max(settings.warmup, 1)
-    return _prepare(study, replace(settings, warmup=steps), compile_vi)
+class PathfinderOptions(Section):
+    paths: Annotated[int, between(1, 100)] = 4
+    max_iterations: Annotated[int, between(1, 1000)] = 60
 
 
-def fit_own_data(stated: Stated, settings: Settings, seed: int) -> Posterior:
-    """A careful fit to the model's own observations."""
-    lengths = settings.lengths(chains=4, warmup=1000, draws=1000)
-    request = Request(stated, stated.outcomes, list(stated.shapes), {}, lengths, 0.95)
-    return _in_own_framework(request)(stated.outcomes, seed)
+class SmcOptions(Section):
+    moves: Annotated[int, between(1, 1000)] = 4  # of each particle, at each temperature
 
 
-def _prepare(study: ModelStudy, settings: Settings, build: Callable[[Request], Fit]) -> Fitter:
-    stated, wanted = study.stated, list(study.stated.shapes)
-    if "model" in settings.options:
-        stated = load_model(settings.options["model"].load(), study.table, study.observed)
-    if missing := set(wanted) - stated.recorded:
-        raise InputError(f"its model has no parameter or deterministic named '{min(missing)}'.")
-    if missing := (study.example.keys() - stated.inputs) | (
-        stated.outcomes.keys() - study.example.keys()
-    ):
-        raise InputError(f"its model and the study's must both observe '{min(missing)}'.")
-    lengths = settings.lengths(chains=2, warmup=500, draws=500)
-    acceptance = settings.options.get("target_accept", 0.9)
-    fit = build(Request(stated, study.example, wanted, study.near, lengths, acceptance))
-    return Fitter(lambda data, seed: fit({name: data[name] for name in study.example}, seed))
+@dataclass(frozen=True)
+class SamplerEntry:
+    title: str  # as a report's row names it
+    about: str
+    options: type[Section] = NoOptions
+    frameworks: tuple[str, ...] = ("PyMC", "NumPyro")
+    moves_discrete: tuple[str, ...] = ()  # the frameworks whose discrete parameters it can move
+    libraries: tuple[str, ...] = ()  # beyond those that every report names
 
 
-def _in_own_framework(request: Request) -> Fit:
-    return _in_pymc(request) if request.stated.framework == "PyMC" else _in_numpyro(request)
+SAMPLERS = {
+    "nuts": SamplerEntry(
+        "NUTS",
+        "NUTS in the model's own framework, at a cautious target acceptance.",
+        NutsOptions,
+        moves_discrete=("PyMC", "NumPyro"),
+    ),
+    "pymc_nuts": SamplerEntry(
+        "stock pm.sample",
+        "What pm.sample runs, with its own defaults and starts: nutpie's NUTS or, if a parameter "
+        "is discrete, the step methods that PyMC assigns.",
+        NutsOptions,
+        frameworks=("PyMC",),
+        moves_discrete=("PyMC",),
+    ),
+    "numpyro_nuts": SamplerEntry(
+        "stock NumPyro NUTS",
+        "NumPyro's NUTS with its own defaults and starts; within Gibbs if a parameter is discrete.",
+        NutsOptions,
+        moves_discrete=("NumPyro",),
+    ),
+    "vi": SamplerEntry("mean-field VI", "Mean-field variational inference, by NumPyro's SVI."),
+    "laplace": SamplerEntry(
+        "Laplace",
+        "A normal approximation at the highest mode of the unconstrained posterior that "
+        "BlackJAX's L-BFGS finds from random starts.",
+        LaplaceOptions,
+        libraries=("blackjax",),
+    ),
+    "pathfinder": SamplerEntry(
+        "Pathfinder",
+        "BlackJAX's multi-path Pathfinder from random starts, with importance resampling.",
+        PathfinderOptions,
+        libraries=("blackjax",),
+    ),
+    "smc": SamplerEntry(
+        "tempered SMC",
+        "BlackJAX's adaptive tempered SMC from the prior, with Hamiltonian moves.",
+        SmcOptions,
+        libraries=("blackjax",),
+    ),
+}
 
 
-def _in_numpyro(request: Request) -> Fit:
-    from sbc_dropout.samplers.numpyro_nuts import compile_nuts
-
-    return compile_nuts(request)
-
-
-def _in_pymc(request: Request) -> Fit:
-    if request.stated.framework != "PyMC":
-        raise InputError("pymc_nuts needs a PyMC model. Give one as `options: {model: …}`.")
-    from sbc_dropout.samplers.pymc_nuts import compile_nutpie, compile_steps
-
-    return compile_steps(request) if request.stated.discrete else compile_nutpie(request)
+def check_framework(name: str, framework: str) -> None:
+    if framework not in SAMPLERS[name].frameworks:
+        needed = " or ".join(SAMPLERS[name].frameworks)
+        raise InputError(f"{name} needs a {needed} model, and this one is stated in {framework}.")
 
 
-def chain_seeds(seed: int, chains: int) -> list[int]:
-    return np.random.default_rng(seed).integers(2**62, size=chains).tolist()
+def sampler_code(name: str) -> Builtin:
+    return Builtin(f"{__package__}.{name}", "prepare")
+
+
+def prepare_sampler(
+    name: str, target: Target, settings: Settings, options: Section | None = None
+) -> Fitter[Posterior]:
+    entry, signature = SAMPLERS[name], target.model.signature
+    check_framework(name, signature.framework)
+    if signature.discrete and signature.framework not in entry.moves_discrete:
+        raise InputError(f"it can't move the discrete '{min(signature.discrete)}'. Use `nuts`.")
+    prepare: Sampler[Section] = sampler_code(name).load()
+    fitter = prepare(target, settings, options or entry.options())
+
+    def fit(data: Data, seed: int) -> Posterior:
+        posterior = fitter.fit(data, seed)
+        # In the model's order, which JAX does not keep.
+        posterior = posterior._replace(draws={x: posterior.draws[x] for x in target.wanted})
+        return target.finish(posterior) if target.finish else posterior
+
+    return Fitter(fit)

@@ -1,24 +1,17 @@
 """Model comparison by PSIS-LOO, for observations that may each stand for many."""
 
 from collections.abc import Mapping
-from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 from arviz_stats.base import array_stats
 
-from sbc_dropout.core.records import Array
+from sbc_dropout.core.records import Array, Pointwise
 
 HIGH_K = 0.7
 # A lead is real when it exceeds two standard errors and this many nats, below which the
 # standard error itself is unreliable.
 _SMALL_LEAD = 4.0
-
-
-class Pointwise(NamedTuple):
-    elpd: Array
-    pareto_k: Array
-    p_loo: Array
 
 
 def leave_one_out(log_likelihood: Array) -> Pointwise:

@@ -4,6 +4,8 @@ Each draw is placed on the reference's ECDF. If the two posteriors agree, those 
 uniform, whatever the tails, the modes or the approach's autocorrelation.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 import pandas as pd
 from scipy import stats
@@ -19,10 +21,22 @@ MARGIN = 0.03
 _STRAY_RATE = 0.002  # how often a correct pair may be far apart, as when a mode is missed
 
 
+class Pair(NamedTuple):
+    """Under agreement, each of the four contrasts has mean 0 and SD about `error`."""
+
+    shift: float
+    width: float
+    skew: float
+    tails: float
+    error: float
+    offset: float  # of the medians, in the reference's SDs
+    ratio: float  # of the widths
+
+
 def compare(
     draws: Array, ess: float, reference: Array, reference_ess: float, rng: np.random.Generator
-) -> dict[str, float]:
-    """One quantity of one pair. Under agreement each contrast has mean 0 and SD about `error`."""
+) -> Pair:
+    """One quantity of one pair."""
     ordered = np.sort(reference)
     less, up_to = (np.searchsorted(ordered, draws, side) for side in ("left", "right"))
     position = to_pit(less, up_to - less, ordered.size, rng.random(draws.size))
@@ -34,15 +48,15 @@ def compare(
         )
         offset = (middle - ref_middle) / (ref_high - ref_low) * 2
         ratio = (high - low) / (ref_high - ref_low)
-    return {
-        "shift": z.mean(),
-        "width": (np.mean(z**2) - 1) / np.sqrt(2),
-        "skew": np.sqrt(2) * np.cos(3 * np.pi * position).mean(),
-        "tails": np.sqrt(2) * np.cos(4 * np.pi * position).mean(),
-        "error": np.sqrt(variance),
-        "offset": offset,
-        "ratio": ratio,
-    }
+    return Pair(
+        shift=z.mean(),
+        width=(np.mean(z**2) - 1) / np.sqrt(2),
+        skew=np.sqrt(2) * np.cos(3 * np.pi * position).mean(),
+        tails=np.sqrt(2) * np.cos(4 * np.pi * position).mean(),
+        error=np.sqrt(variance),
+        offset=offset,
+        ratio=ratio,
+    )
 
 
 def _standard_error(pairs: pd.DataFrame, contrast: str) -> float:

@@ -1,14 +1,12 @@
 """Summaries of one posterior, and signs that the data leave a parameter unsettled."""
 
 from collections.abc import Collection
-from dataclasses import dataclass
 from itertools import combinations
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from sbc_dropout.core.records import Array, ShownAsTable, Values
+from sbc_dropout.core.records import Array, Values
 from sbc_dropout.stats.diagnostics import RHAT_LIMIT, diagnose
 from sbc_dropout.stats.scores import flatten
 
@@ -16,40 +14,23 @@ _WIDE = 1 / 3  # of the prior's width
 _RIDGE = 0.25
 
 
-@dataclass(frozen=True, repr=False)
-class RankedModels(ShownAsTable):
-    """Models fitted to one data set."""
-
-    models: pd.DataFrame  # the ranking, best first
-    chosen: str  # the model that a report speaks of first
-    fits: dict[str, Any]  # each has `draws` and `parameters`
-
-    @property
-    def parameters(self) -> pd.DataFrame:
-        return pd.concat({name: fit.parameters for name, fit in self.fits.items()}, names=["model"])
-
-    def to_datatree(self, model: str | None = None) -> Any:
-        from arviz_base import from_dict
-
-        return from_dict({"posterior": self.fits[model or self.chosen].draws})
-
-    @property
-    def headline(self) -> pd.DataFrame:
-        return self.models[["elpd_loo", "elpd_diff", "diff_se", "fits_data", "converged"]]
-
-
 def summarise_posterior(
     draws: Values, prior: Values, discrete: Collection[str] = ()
 ) -> pd.DataFrame:
     """A row a scalar of draws (chain, draw, ...). `prior` has draws (draw, ...) of some of them."""
     names, sample = flatten(draws, lead=2)
-    flat, checks = sample.reshape(len(sample), -1), diagnose(sample)
+    flat = sample.reshape(len(sample), -1)
+    checks = diagnose(sample)
     low, median, high = np.quantile(flat, (0.05, 0.5, 0.95), axis=1)
     table = pd.DataFrame(
         {
-            **{"mean": flat.mean(axis=1), "sd": flat.std(axis=1, ddof=1)},
-            **{"low": low, "median": median, "high": high},
-            **{"rhat": checks.rhat, "ess_bulk": checks.ess_bulk},
+            "mean": flat.mean(axis=1),
+            "sd": flat.std(axis=1, ddof=1),
+            "low": low,
+            "median": median,
+            "high": high,
+            "rhat": checks.rhat,
+            "ess_bulk": checks.ess_bulk,
         },
         index=pd.Index(names, name="parameter"),
     )
@@ -65,6 +46,14 @@ def summarise_posterior(
         table.loc[[one, other], "identified"] = False
         table.loc[[one, other], "ridge_with"] = [other, one]
     return table
+
+
+def percent_effects(draws: Values) -> pd.DataFrame:
+    """100 (e^β − 1), with its 90% interval, from draws (chain, draw, ...)."""
+    names, sample = flatten(draws, lead=2)
+    with np.errstate(over="ignore"):
+        rows = [100 * np.expm1(np.quantile(x, (0.5, 0.05, 0.95))) for x in sample]
+    return pd.DataFrame(rows, index=names, columns=["percent", "percent_low", "percent_high"])
 
 
 def has_converged(summary: pd.DataFrame) -> bool:

@@ -14,6 +14,7 @@ COLUMNS = (
     *("rhat", "ess_bulk", "ess_folded"),
 )
 _FEWEST_RANKED, _MOST_RANKED = 9, 1023
+RHAT, ESS_BULK, ESS_FOLDED = map(COLUMNS.index, ("rhat", "ess_bulk", "ess_folded"))
 
 
 def flatten(values: Mapping[str, Array], lead: int) -> tuple[list[str], Array]:
@@ -45,20 +46,27 @@ def count_ranks(truths: Array, samples: Sequence[Array]) -> Array:
     return np.array([((x < truth).sum(), (x == truth).sum(), x.size) for x, truth in pairs]).T
 
 
-def score(truths: Array, draws: Array, rng: np.random.Generator) -> Array:
+def score(
+    truths: Array, draws: Array, rng: np.random.Generator, most_effective: float = np.inf
+) -> Array:
     """(quantity, COLUMNS), from truths (quantity) and draws (quantity, chain, draw).
 
     `low` and `high` bound the central 90%. `position` is the PIT among all draws, which is what
-    a user's intervals rest on; `pit` and `rank` use thinned draws.
+    a user's intervals rest on; `pit` and `rank` use thinned draws. No ESS exceeds `most_effective`.
     """
-    checks, flat = diagnose(draws), draws.reshape(len(draws), -1)
-    thinned = list(map(thin, draws, np.fmin(checks.ess_bulk, checks.ess_folded)))
+    flat = draws.reshape(len(draws), -1)
+    rhat, ess_bulk, ess_folded = diagnose(draws)
+    ess_bulk = np.minimum(ess_bulk, most_effective)
+    ess_folded = np.minimum(ess_folded, most_effective)
+    thinned = list(map(thin, draws, np.fmin(ess_bulk, ess_folded)))
     less, equal, count = count_ranks(truths, thinned)
-    uniform, column = rng.random(len(draws)), truths[:, None]
+    uniform = rng.random(len(draws))
+    column = truths[:, None]
     rank = less + np.floor(uniform * (equal + 1))
     position = to_pit((flat < column).sum(1), (flat == column).sum(1), flat.shape[1], uniform)
     with np.errstate(invalid="ignore", over="ignore"):
         moments = flat.mean(axis=1), flat.std(axis=1, ddof=1)
         quantiles = np.quantile(flat, (0.05, 0.5, 0.95), axis=1)
     pit = to_pit(less, equal, count, uniform)
-    return np.column_stack([truths, *moments, *quantiles, rank, count, pit, position, *checks])
+    ranks = rank, count, pit, position
+    return np.column_stack([truths, *moments, *quantiles, *ranks, rhat, ess_bulk, ess_folded])

@@ -1,7 +1,5 @@
 """From an approach's ranks and pairs to its flags and its verdict."""
 
-from typing import Any
-
 import numpy as np
 import pandas as pd
 from scipy import stats
@@ -39,7 +37,7 @@ def decide(simulations: int, troubled: int, flagged: bool, detectable_shift: flo
     return "faithful" if detectable_shift <= SMALL_SHIFT else "inconclusive"
 
 
-def _test(ranks: pd.DataFrame, pairs: pd.DataFrame | None, tests: int) -> dict[str, Any]:
+def _test(ranks: pd.DataFrame, pairs: pd.DataFrame | None, tests: int) -> dict[str, object]:
     """P-values are Bonferroni-corrected for all `tests` of the approach."""
     level, pit = FALSE_ALARMS / tests, ranks["pit"].to_numpy()
     by_ranks = uniformity.rank_p_values(pit)

@@ -1,1 +1,1 @@
-"""One file an approach. Each has `prepare(study, settings)` and is imported only in workers."""
+"""One file an implementation, which states the model in its own framework."""

@@ -1,71 +1,112 @@
-"""What is known of each adapter without importing it."""
+"""What is known of each implementation without importing it."""
 
-from dataclasses import dataclass, field, replace
+from typing import Annotated
 
-from sbc_dropout.dropout.models import MODELS
+from sbc_dropout.calibration.planning import Extra, Implementation, Program
+from sbc_dropout.experiment.fields import Section, one_of
+from sbc_dropout.samplers.registry import SamplerEntry
 
-PAGE_RULES = ("book", "blog", "script")
+
+class PageRuleOptions(Section):
+    page_rule: Annotated[str, one_of("page_rule", ("book", "blog", "script"))] = "book"
+
+
+class StepOptions(Section):
+    step: Annotated[str, one_of("step", ("pymc", "gibbs"))] = "pymc"
+
+
+_TUNED = {
+    "tuned": SamplerEntry(
+        "our tuned sampler",
+        "The sampler is ours, and no library's: a mode search in Numba, then NumPyro's NUTS kernel "
+        "in the mode's metric, with jumps between modes where they are needed. The framework "
+        "supplies only the density.",
+    )
+}
+_STEPS = SamplerEntry(
+    "{step} steps, started at the mode",
+    "With `step: pymc` it runs the step methods that PyMC assigns; with `step: gibbs` it draws all "
+    "latents at once from their exact conditional, then runs NUTS. Our mode search gives "
+    "the starts.",
+    StepOptions,
+)
+_CAUTIOUS_NUTS = SamplerEntry(
+    "NumPyro's NUTS, started at the mode",
+    "It runs NumPyro's NUTS at target acceptance 0.95. Our mode search gives the starts.",
+)
+_JAGS = SamplerEntry("JAGS, started at the mode", "Our mode search gives the starts.")
+_REFERENCE = SamplerEntry("our tempered SMC", "Independent runs of tempered SMC must agree.")
 _WEIBULL_CAVEAT = (
     "Its law of pages and its priors differ from the generator's, so its ranks need not be "
     "uniform even when its sampler is right. Its θ is the mean chance to quit."
 )
 
-
-@dataclass(frozen=True)
-class Entry:
-    about: str
-    models: tuple[str, ...] = ("model3",)
-    options: dict[str, tuple[str, ...]] = field(default_factory=dict)  # the first is the default
-    caveat: str = ""
-    twin: str = ""
-    extra: tuple[str, str] | None = None  # our optional extra, and the distribution it installs
-    program: str = ""
-    code_options: tuple[str, ...] = ()  # options that take `file.py:function`
-    chance_options: tuple[str, ...] = ()  # options that take a number between 0 and 1
-    module: str = ""  # where a function of its name is; by default, `prepare` in its own file
-
-
-DROPOUT = {
-    "numpyro": Entry(
-        "The summed-out model in NumPyro, by NUTS from the posterior's mode.", tuple(MODELS)
+IMPLEMENTATIONS = {
+    "numpyro": Implementation(
+        f"{__package__}.numpyro",
+        "NumPyro, summed out",
+        "The summed-out model in NumPyro.",
+        _TUNED,
+        framework="NumPyro",
     ),
-    "pymc_marginal": Entry("The summed-out model in PyMC, by NUTS from the posterior's mode."),
-    "pymc_discrete": Entry(
+    "pymc_marginal": Implementation(
+        f"{__package__}.pymc_marginal",
+        "PyMC, summed out",
+        "The summed-out model in PyMC.",
+        _TUNED,
+        framework="PyMC",
+    ),
+    "pymc_discrete": Implementation(
+        f"{__package__}.pymc_discrete",
+        "PyMC, discrete latents",
         "The model in PyMC with two discrete latents for each person.",
-        options={"step": ("pymc", "gibbs"), "page_rule": PAGE_RULES},
+        {"steps": _STEPS},
+        framework="PyMC",
+        options=PageRuleOptions,
     ),
-    "weibull": Entry(
-        "A continuous Weibull stand-in for each person's latents, in PyMC, by NUTS.",
+    "weibull": Implementation(
+        f"{__package__}.weibull",
+        "PyMC, Weibull stand-in",
+        "A continuous Weibull stand-in for each person's latents, in PyMC.",
+        {"cautious_nuts": _CAUTIOUS_NUTS},
+        framework="PyMC",
         caveat=_WEIBULL_CAVEAT,
         twin="weibull_marginal",
     ),
-    "weibull_marginal": Entry("The Weibull stand-in, summed out, in PyMC.", caveat=_WEIBULL_CAVEAT),
-    "pymc_auto": Entry(
+    "weibull_marginal": Implementation(
+        f"{__package__}.weibull_marginal",
+        "PyMC, Weibull summed out",
+        "The Weibull stand-in, summed out, in PyMC.",
+        _TUNED,
+        framework="PyMC",
+        caveat=_WEIBULL_CAVEAT,
+    ),
+    "pymc_auto": Implementation(
+        f"{__package__}.pymc_auto",
+        "PyMC, summed out by pymc-extras",
         "Pages as a categorical latent in PyMC, summed out by pymc-extras.",
-        extra=("auto", "pymc-extras"),
+        _TUNED,
+        framework="PyMC",
+        extra=Extra("auto", "pymc-extras"),
     ),
-    "jags": Entry(
+    "jags": Implementation(
+        f"{__package__}.jags",
+        "JAGS, discrete latents",
         "The model with each person's latents in JAGS.",
-        options={"page_rule": PAGE_RULES},
-        program="jags",
+        {"jags": _JAGS},
+        options=PageRuleOptions,
+        program=Program("jags", "apt-get install jags, brew install jags, or conda-forge's jags"),
     ),
-    "reference": Entry("Independent runs of tempered SMC that must agree.", tuple(MODELS)),
+    "reference": Implementation(
+        f"{__package__}.reference",
+        "Numba, summed out",
+        "The summed-out likelihood in Numba.",
+        {"reference": _REFERENCE},
+    ),
 }
 
 
-_VI = Entry(
-    "Mean-field variational inference, by NumPyro's SVI.",
-    code_options=("model",),
-    module="sbc_dropout.samplers.registry",
-)
-_NUTS = replace(_VI, chance_options=("target_accept",))
-CUSTOM = {
-    "nuts": replace(_NUTS, about="NUTS in the model's own framework."),
-    "pymc_nuts": replace(
-        _NUTS, about="NUTS by nutpie; PyMC's own steps if a parameter is discrete."
-    ),
-    "numpyro_nuts": replace(
-        _NUTS, about="NumPyro's NUTS; within Gibbs if a parameter is discrete."
-    ),
-    "vi": _VI,
-}
+def implementations_of(model: str) -> dict[str, Implementation]:
+    """Only NumPyro and the reference state the models other than Model 3."""
+    names = IMPLEMENTATIONS if model == "model3" else ("numpyro", "reference")
+    return {name: IMPLEMENTATIONS[name] for name in names}

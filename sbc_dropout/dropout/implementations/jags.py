@@ -4,11 +4,11 @@ import subprocess
 import tempfile
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from sbc_dropout.core.records import Data, Fitter, Posterior, Settings
+from sbc_dropout.core.records import Data, Fitter, Posterior, Settings, Values
 from sbc_dropout.dropout.latents import feasible_starts
 from sbc_dropout.dropout.models import Model
 from sbc_dropout.dropout.priors import Prior
@@ -59,8 +59,8 @@ def model_text(model: Model, page_rule: str) -> str:
 """
 
 
-def _r_dump(values: Mapping[str, Any]) -> str:
-    def show(value: Any) -> str:
+def _r_dump(values: Mapping[str, ArrayLike]) -> str:
+    def show(value: ArrayLike) -> str:
         if isinstance(value, str):
             return f'"{value}"'
         return f"c({', '.join(map(repr, np.ravel(value).tolist()))})"
@@ -68,11 +68,15 @@ def _r_dump(values: Mapping[str, Any]) -> str:
     return "".join(f'"{name}" <- {show(value)}\n' for name, value in values.items())
 
 
-def prepare(study: DropoutStudy, settings: Settings) -> Fitter:
-    model, rule = study.model, settings.options["page_rule"]
+def prepare(study: DropoutStudy, settings: Settings) -> Fitter[Posterior]:
+    model, rule = study.model, str(settings.options["page_rule"])
     chains, warmup, draws = settings.lengths(chains=2, warmup=300, draws=2500)
     last = model.survey.pages
-    layout = {"last": last, "items": model.survey.items_seen, "cuts": range(1, last + 1)}
+    layout: dict[str, ArrayLike] = {
+        "last": last,
+        "items": model.survey.items_seen,
+        "cuts": range(1, last + 1),
+    }
     script = [
         'model in "model.bug"',
         'data in "data.R"',
@@ -93,9 +97,13 @@ def prepare(study: DropoutStudy, settings: Settings) -> Fitter:
             "script": "\n".join(script) + "\n",
         }
         for chain, start in enumerate(feasible_starts(model, data["answered"], chains, rng, rule)):
-            state = start.values | {"alpha": np.minimum(start.latents.patience, last + 1)}
+            state: dict[str, ArrayLike] = {**start.values}
+            state |= {"alpha": np.minimum(start.latents.patience, last + 1)}
             state |= {"z": start.latents.instructed} if model.stop_page else {}
-            stream = {".RNG.name": "base::Mersenne-Twister", ".RNG.seed": rng.integers(1, 2**31)}
+            stream: dict[str, ArrayLike] = {
+                ".RNG.name": "base::Mersenne-Twister",
+                ".RNG.seed": rng.integers(1, 2**31),
+            }
             files[f"start{chain + 1}.R"] = _r_dump(state | stream)
         return Posterior(_run_jags(files, chains))
 
@@ -103,7 +111,7 @@ def prepare(study: DropoutStudy, settings: Settings) -> Fitter:
     return Fitter(fit)
 
 
-def _run_jags(files: Mapping[str, str], chains: int) -> dict[str, Any]:
+def _run_jags(files: Mapping[str, str], chains: int) -> Values:
     with tempfile.TemporaryDirectory(prefix="sbc-dropout-") as name:
         folder = Path(name)
         for file, text in files.items():

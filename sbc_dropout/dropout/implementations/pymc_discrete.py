@@ -1,24 +1,25 @@
 """Model 3 in PyMC, with z and α as latent variables for each person."""
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 from pymc.step_methods.compound import BlockedStep, CompoundStep
 
+from sbc_dropout.core.protocols import Target
 from sbc_dropout.core.records import Array, Data, Fitter, Posterior, Settings
-from sbc_dropout.dropout.implementations.pymc_parts import declare_priors, observe_answers
+from sbc_dropout.dropout.implementations.pymc_parts import observe_answers, target_of_people
+from sbc_dropout.dropout.implementations.pymc_summed_out import Tensor, declare_priors
 from sbc_dropout.dropout.latents import PAGE_SHIFTS, Conditional, Latents, feasible_starts
 from sbc_dropout.dropout.likelihood import to_values
 from sbc_dropout.dropout.models import Model
 from sbc_dropout.dropout.study import DropoutStudy
-from sbc_dropout.samplers.pymc_steps import Chain, Point, Sampler, assigned_sampler, run_steps
+from sbc_dropout.samplers.pymc_steps import Chain, Point, StepSampler, assigned_sampler, run_steps
 
 
 def build_model(model: Model, answered: Array, page_rule: str = "book") -> pm.Model:
-    with pm.Model() as stated:
+    with pm.Model() as pymc_model:
         values = declare_priors(model)
         alpha = pm.Geometric("alpha", values["theta"], shape=answered.size)
         pages = pt.clip(alpha + PAGE_SHIFTS[page_rule], 1, model.survey.pages)
@@ -26,7 +27,7 @@ def build_model(model: Model, answered: Array, page_rule: str = "book") -> pm.Mo
             z = pm.Bernoulli("z", values["omega"], shape=answered.size)
             pages = pt.switch(z, model.stop_page, pages)
         observe_answers(model, values, pages, pm.Data("answered", answered))
-    return stated
+    return pymc_model
 
 
 def _latent_point(model: Model, latents: Latents) -> Point:
@@ -38,28 +39,29 @@ class LatentGibbs(BlockedStep):
 
     name = "latent_gibbs"
 
-    def __init__(self, vars: list[Any], draw: Callable[..., Point], **_: Any) -> None:
+    def __init__(self, vars: list[Tensor], draw: Callable[..., Point], **_: object) -> None:
         self.vars, self._draw = vars, draw
 
-    def step(self, point: Point) -> tuple[Point, list[dict[str, Any]]]:
+    def step(self, point: Point) -> tuple[Point, list[dict[str, object]]]:
         return point | self._draw(point, self.rng), [{}]
 
 
-def _gibbs_sampler(stated: pm.Model, model: Model, page_rule: str) -> Sampler:
+def _gibbs_sampler(pymc_model: pm.Model, model: Model, page_rule: str) -> StepSampler:
     """`LatentGibbs`, then NUTS on the parameters in the metric of their conditional."""
-    parameters = stated.continuous_value_vars
+    parameters = pymc_model.continuous_value_vars
     names = [var.name for var in parameters]
-    density = stated.logp_dlogp_function(parameters, ravel_inputs=True)
+    density = pymc_model.logp_dlogp_function(parameters, ravel_inputs=True)
 
     def covariance(point: Point) -> Array:
         density.set_extra_values(point)
-        x, nudges = np.array([point[name] for name in names]), 1e-4 * np.eye(len(names))
+        x = np.array([point[name] for name in names])
+        nudges = 1e-4 * np.eye(len(names))
         hessian = np.array([density(x - h)[1] - density(x + h)[1] for h in nudges]) / 2e-4
         strengths, directions = np.linalg.eigh(np.nan_to_num(hessian + hessian.T) / 2)
         return directions / np.maximum(np.abs(strengths), 0.05) @ directions.T
 
     def sample(point: Point, warmup: int, draws: int, rng: np.random.Generator) -> Chain:
-        conditional = Conditional(model, stated["answered"].get_value(), page_rule)
+        conditional = Conditional(model, pymc_model["answered"].get_value(), page_rule)
 
         def draw(point: Point, rng: np.random.Generator) -> Point:
             values = to_values(model, np.array([point[name] for name in names]))
@@ -76,30 +78,39 @@ def _gibbs_sampler(stated: pm.Model, model: Model, page_rule: str) -> Sampler:
                 early_max_treedepth=6,
                 logp_dlogp_func=density,
                 initial_point=point,
-                model=stated,
+                model=pymc_model,
             )
-            step = CompoundStep([LatentGibbs(stated.discrete_value_vars, draw, model=stated), nuts])
+            step = CompoundStep(
+                [LatentGibbs(pymc_model.discrete_value_vars, draw, model=pymc_model), nuts]
+            )
             chain, point = run_steps(step, point, *lengths, rng, names)
         return chain
 
     return sample
 
 
-def prepare(study: DropoutStudy, settings: Settings) -> Fitter:
-    model, rule = study.model, settings.options["page_rule"]
-    ones = np.ones(settings.size or study.respondents, dtype=int)
-    stated = build_model(model, ones, rule)
-    names = [var.name for var in stated.continuous_value_vars]
+def state(study: DropoutStudy, settings: Settings) -> Target:
+    people, rule = study.people(settings), str(settings.options["page_rule"])
+    pymc_model = build_model(study.model, np.ones(people, dtype=int), rule)
+    return target_of_people(study.model, pymc_model, people)
+
+
+def prepare(study: DropoutStudy, settings: Settings) -> Fitter[Posterior]:
+    model, rule = study.model, str(settings.options["page_rule"])
+    ones = np.ones(study.people(settings), dtype=int)
+    pymc_model = build_model(model, ones, rule)
+    names = [var.name for var in pymc_model.continuous_value_vars]
     if settings.options["step"] == "gibbs":
         chains, warmup, draws = settings.lengths(chains=2, warmup=150, draws=2500)
-        sample = _gibbs_sampler(stated, model, rule)
+        sample = _gibbs_sampler(pymc_model, model, rule)
     else:
         chains, warmup, draws = settings.lengths(chains=2, warmup=500, draws=500)
-        sample = assigned_sampler(stated, names)
+        sample = assigned_sampler(pymc_model, names)
 
     def fit(data: Data, seed: int, lengths: tuple[int, int] = (warmup, draws)) -> Posterior:
-        rng, runs = np.random.default_rng(seed), []
-        stated.set_data("answered", data["answered"])
+        rng = np.random.default_rng(seed)
+        runs = []
+        pymc_model.set_data("answered", data["answered"])
         for start in feasible_starts(model, data["answered"], chains, rng, rule):
             point = dict(zip(names, map(np.asarray, start.point), strict=True))
             runs.append(sample(point | _latent_point(model, start.latents), *lengths, rng))

@@ -8,7 +8,7 @@ from sbc_dropout.dropout.study import DropoutStudy
 from sbc_dropout.dropout.tuned.reference import PARTICLES, RUNS, sample_reference
 
 
-def prepare(study: DropoutStudy, settings: Settings) -> Fitter:
+def prepare(study: DropoutStudy, settings: Settings) -> Fitter[Posterior]:
     runs, _, particles = settings.lengths(RUNS, 0, PARTICLES)
 
     def fit(data: Data, seed: int) -> Posterior:

@@ -3,20 +3,19 @@
 The floor and the threshold give NUTS no gradient. That weakness is what is under test.
 """
 
-from typing import Any
+from dataclasses import replace
+from functools import partial
 
+import jax
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 from scipy.special import logit
 
+from sbc_dropout.core.protocols import Target
 from sbc_dropout.core.records import Array, Data, Fitter, Posterior, Settings
-from sbc_dropout.dropout.implementations.pymc_parts import (
-    declare_priors,
-    observe_answers,
-    placeholder,
-    to_jax,
-)
+from sbc_dropout.dropout.implementations.pymc_parts import observe_answers, target_of_people
+from sbc_dropout.dropout.implementations.pymc_summed_out import declare_priors
 from sbc_dropout.dropout.implementations.weibull_marginal import with_theta
 from sbc_dropout.dropout.latents import Start, feasible_starts
 from sbc_dropout.dropout.likelihood import to_values
@@ -24,19 +23,19 @@ from sbc_dropout.dropout.models import Model
 from sbc_dropout.dropout.study import DropoutStudy
 from sbc_dropout.dropout.tuned.nuts import adaptive_chain
 from sbc_dropout.frameworks.jax_setup import compile_for_cpu
+from sbc_dropout.frameworks.pytensor_graphs import to_jax
 
 
 def build_model(model: Model, people: int) -> pm.Model:
-    with pm.Model() as stated:
+    with pm.Model() as pymc_model:
         values = declare_priors(model)
         w = pm.Weibull("w", alpha=values["a"], beta=values["b"], shape=people)
         pages = pt.minimum(1 + pt.floor(w), model.survey.pages).astype("int64")
         if model.stop_page:
             u = pm.Uniform("u", 0, 1, shape=people)
             pages = pt.switch(u > 1 - values["omega"], model.stop_page, pages)
-        placeholder("answered", (people,), int)
-        observe_answers(model, values, pages, stated["answered"])
-    return stated
+        observe_answers(model, values, pages, pm.Data("answered", np.ones(people, dtype=int)))
+    return pymc_model
 
 
 def _start_point(start: Start, rng: np.random.Generator) -> Array:
@@ -44,21 +43,30 @@ def _start_point(start: Start, rng: np.random.Generator) -> Array:
     instructed, patience = start.latents
     parts = [start.point, np.log(patience - rng.random(patience.size))]
     if "omega" in start.values:
-        omega, within = start.values["omega"], rng.random(patience.size)
+        omega = start.values["omega"]
+        within = rng.random(patience.size)
         parts.append(logit(np.where(instructed, 1 - omega * within, (1 - omega) * within)))
     return np.concatenate(parts)
 
 
-def prepare(study: DropoutStudy, settings: Settings) -> Fitter:
-    model, people = study.model.as_weibull(), settings.size or study.respondents
-    chains, warmup, draws = settings.lengths(chains=2, warmup=500, draws=500)
-    stated, size = build_model(model, people), len(model.parameters)
-    energy = to_jax(stated.value_vars, [stated["answered"]], [-stated.logp()])
+def state(study: DropoutStudy, settings: Settings) -> Target:
+    model, people = study.model.as_weibull(), study.people(settings)
+    target = target_of_people(model, build_model(model, people), people)
+    return replace(target, finish=partial(with_theta, model))
 
-    def potential(point: Any, answered: Any) -> Any:
+
+def prepare(study: DropoutStudy, settings: Settings) -> Fitter[Posterior]:
+    model, people = study.model.as_weibull(), study.people(settings)
+    chains, warmup, draws = settings.lengths(chains=2, warmup=500, draws=500)
+    pymc_model = build_model(model, people)
+    size = len(model.parameters)
+    energy = to_jax(pymc_model.value_vars, [pymc_model["answered"]], [-pymc_model.logp()])
+
+    def potential(point: jax.Array, answered: Array) -> jax.Array:
         return energy(*point[:size], *point[size:].reshape(-1, people), answered)[0]
 
-    rng, nobody = np.random.default_rng(0), np.zeros(people, dtype=int)
+    rng = np.random.default_rng(0)
+    nobody = np.zeros(people, dtype=int)
     example = _start_point(feasible_starts(model, nobody + 1, 1, rng)[0], rng)
     run = compile_for_cpu(adaptive_chain(potential, warmup, draws, 0.95), example, nobody, 0)
 

@@ -1,11 +1,14 @@
 """The Weibull stand-in, summed out: P(α > k) = exp(−(k/b)^a)."""
 
-from sbc_dropout.core.records import Data, Fitter, Posterior, Settings
-from sbc_dropout.dropout.implementations.pymc_histogram import summed_out_potential
+from dataclasses import replace
+from functools import partial
+
+from sbc_dropout.core.protocols import Target
+from sbc_dropout.core.records import Fitter, Posterior, Settings
+from sbc_dropout.dropout.implementations.pymc_marginal import prepare_tuned, summed_out_target
 from sbc_dropout.dropout.likelihood import mean_hazard
 from sbc_dropout.dropout.models import Model
 from sbc_dropout.dropout.study import DropoutStudy
-from sbc_dropout.dropout.tuned.sampler import make_fitter
 
 
 def with_theta(model: Model, posterior: Posterior) -> Posterior:
@@ -13,11 +16,13 @@ def with_theta(model: Model, posterior: Posterior) -> Posterior:
     return posterior._replace(draws={"theta": theta, **posterior.draws}, internal=("a", "b"))
 
 
-def prepare(study: DropoutStudy, settings: Settings) -> Fitter:
+def state(study: DropoutStudy, settings: Settings) -> Target:
     model = study.model.as_weibull()
-    fitter = make_fitter(model, summed_out_potential(model), settings)
+    target = summed_out_target(model, study.people(settings))
+    return replace(target, finish=partial(with_theta, model))
 
-    def fit(data: Data, seed: int) -> Posterior:
-        return with_theta(model, fitter.fit(data, seed))
 
-    return Fitter(fit)
+def prepare(study: DropoutStudy, settings: Settings) -> Fitter[Posterior]:
+    model = study.model.as_weibull()
+    fitter = prepare_tuned(model, settings)
+    return Fitter(lambda data, seed: with_theta(model, fitter.fit(data, seed)))

@@ -7,13 +7,12 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-from sbc_dropout.calibration.fit_charts import log_axis
 from sbc_dropout.core.records import Array
-from sbc_dropout.dropout.responses.records import AnalysisResults, ModelFit
-from sbc_dropout.report.panels import GUIDE, Chart, Panel, Row, colour, draw_row, span
+from sbc_dropout.dropout.responses.results import AnalysisResults, SurveyFit
+from sbc_dropout.report.panels import GUIDE, Chart, Panel, Row, colour, draw_row, log_axis, span
 
 type Lines = Mapping[str, tuple[str, Array]]  # label: colour, draws (draw, page)
-_CURVES: dict[str, Callable[[ModelFit], Array]] = {
+_CURVES: dict[str, Callable[[SurveyFit], Array]] = {
     "Share who reach each page": lambda fit: fit.retention,
     "Chance to quit after each page, for any reason": lambda fit: fit.hazard,
     "ψ: the chance to answer an item, by how many pages a person saw": lambda fit: fit.psi,
@@ -30,7 +29,7 @@ def histogram_chart(results: AnalysisResults, colours: Mapping[str, str]) -> Cha
         axes.xaxis.set_major_locator(MaxNLocator(8, integer=True))
         top = max(observed.max(), *(fit.check.expected.max() for fit in results.fits.values()))
         if observed.max() > 30 * np.median(observed):
-            log_axis(axes, "y", (1, top), "people, logarithmic")
+            log_axis(axes, "y", np.array([1, top]), "people, logarithmic")
         else:
             axes.set(ylim=(0, 1.05 * top), ylabel="people")
         axes.stairs(observed, edges, fill=True, color="#c3c8ce")
@@ -80,7 +79,7 @@ def _curve_panel(title: str, lines: Lines) -> Panel:
     return draw_row("", frame, [(title, "", paint)], wide=True).panels[0]
 
 
-def _curve_row(fits: Mapping[str, tuple[str, ModelFit]]) -> Row:
+def _curve_row(fits: Mapping[str, tuple[str, SurveyFit]]) -> Row:
     panels = [
         _curve_panel(title, {label: (tint, curve(fit)) for label, (tint, fit) in fits.items()})
         for title, curve in _CURVES.items()

@@ -1,14 +1,13 @@
 """An analysis's page, summary and exports."""
 
-from typing import Any
-
 from sbc_dropout.calibration import page as calibration
 from sbc_dropout.comparison import posterior_charts
-from sbc_dropout.dropout.responses import charts as survey_charts
-from sbc_dropout.dropout.responses import wording as survey_wording
-from sbc_dropout.dropout.responses.records import AnalysisResults
-from sbc_dropout.report.exports import write_csv, write_posteriors, write_summary
-from sbc_dropout.report.files import PAGE, SUMMARY
+from sbc_dropout.comparison.exports import write_exports
+from sbc_dropout.comparison.wording import unfitted
+from sbc_dropout.dropout.responses import charts, wording
+from sbc_dropout.dropout.responses.results import AnalysisResults
+from sbc_dropout.report.exports import write_csv
+from sbc_dropout.report.files import PAGE
 from sbc_dropout.report.page import write_page
 from sbc_dropout.report.panels import colour
 
@@ -16,35 +15,28 @@ _DRAWN_PARAMETERS = 16
 
 
 def write_analysis(results: AnalysisResults) -> None:
-    folder = results.folder
-    write_csv(folder / "respondents.csv", results.respondents().round(6))
-    write_posteriors(results)
-    write_summary(folder / SUMMARY, _summarise(results))
-    write_page(folder / PAGE, "analysis.html", **_describe(results))
+    write_csv(results.folder / "respondents.csv", results.respondents().round(6))
+    said = {name: wording.cautions(results, name) for name in results.fits}
+    write_exports(results, said, _summarise(results) | {"cautions": said[results.chosen]})
+    write_page(results.folder / PAGE, "dropout/responses/page.html", **_describe(results))
 
 
-def _summarise(results: AnalysisResults) -> dict[str, Any]:
-    models = {
-        name: row | {"parameters": results.fits[str(name)].parameters.to_dict("index")}
-        for name, row in results.models.to_dict("index").items()
-    }
+def _summarise(results: AnalysisResults) -> dict[str, object]:
     groups = {
-        label: {"fits_data": fit.check.passed, "parameters": fit.parameters.to_dict("index")}
+        label: {"fits_data": not fit.failed_checks, "parameters": fit.parameters.to_dict("index")}
         for label, fit in results.groups.items()
     }
     sbc = results.posterior_sbc
-    return results.run | {
+    return {
         "data": results.responses.totals | {"account": results.responses.account},
         "chosen": results.chosen,
-        "cautions": survey_wording.cautions(results, results.chosen),
-        "models": models,
         "groups": groups,
         "group_differences": results.differences.to_dict("records"),
         "posterior_sbc": sbc and calibration.summarise(sbc),
     }
 
 
-def _describe(results: AnalysisResults) -> dict[str, Any]:
+def _describe(results: AnalysisResults) -> dict[str, object]:
     colours = {name: colour(index) for index, name in enumerate(results.models.index)}
     fit, tint = results.fits[results.chosen], colours[results.chosen]
     survey, symbols = fit.model.survey, fit.model.symbols | {"completion": "share who finish"}
@@ -59,7 +51,7 @@ def _describe(results: AnalysisResults) -> dict[str, Any]:
             "label": label,
             "colour": colour(index),
             "people": results.responses.starters(label).size,
-            "finish": survey_wording.share(group.retention[:, -1]),
+            "finish": wording.share(group.retention[:, -1]),
             "fit": group,
         }
         for index, (label, group) in enumerate(results.groups.items())
@@ -75,24 +67,25 @@ def _describe(results: AnalysisResults) -> dict[str, Any]:
         "spoken": [
             (
                 name,
-                survey_wording.cautions(results, name),
-                survey_wording.estimates(results.fits[name]),
+                wording.cautions(results, name),
+                wording.estimates(results.fits[name]),
             )
             for name in spoken
         ],
-        "ranking": survey_wording.ranking_sentence(results),
-        "about": survey_wording.ABOUT,
+        "ranking": wording.ranking_sentence(results),
+        "about": wording.ABOUT,
+        "unfitted": unfitted(results),
         "colours": colours,
         "symbol": symbol,
         "charts": [
-            survey_charts.histogram_chart(results, colours),
-            survey_charts.page_chart(results, colours),
+            charts.histogram_chart(results, colours),
+            charts.page_chart(results, colours),
         ],
         "groups": groups,
-        "group_chart": survey_charts.group_chart(results) if groups else None,
+        "group_chart": charts.group_chart(results) if groups else None,
         "checks": [
             posterior_charts.prior_chart(
-                [posterior_charts.prior_row(results.chosen, drawn, fit.prior, tint, symbol)]
+                [posterior_charts.prior_row(results.chosen, drawn, fit.fit.prior, tint, symbol)]
             ),
             posterior_charts.trace_chart(
                 [posterior_charts.trace_row(results.chosen, drawn, fit.parameters, tint, symbol)]
@@ -102,6 +95,6 @@ def _describe(results: AnalysisResults) -> dict[str, Any]:
         "settings": survey.description
         | {
             "Priors": ", ".join(f"{name} ~ {prior}" for name, prior in priors.items()),
-            "Sampler": f"NUTS on NumPyro's summed-out models, {chains} × {draws:,} draws",
+            "Sampler": f"our tuned sampler on NumPyro's models, {chains} × {draws:,} draws",
         },
     }

@@ -5,9 +5,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy import stats
 
-from sbc_dropout.core.records import Array
+from sbc_dropout.core.records import Array, Values
 
-LEVEL = 0.005
 _SMALLEST_BIN = 8  # people expected
 
 
@@ -18,9 +17,15 @@ class Check(NamedTuple):
     by_chance: float  # that share, for data from the model itself
     expected: Array  # (3, count): 5%, mean and 95% of the predicted people
 
-    @property
-    def passed(self) -> bool:
-        return bool(self.p_value >= LEVEL)
+    def to_arrays(self) -> Values:
+        """As it is stored among a fit's predictions."""
+        numbers = [self.p_value, self.freedom, self.misplaced, self.by_chance]
+        return {"check": np.array(numbers), "expected": self.expected}
+
+    @classmethod
+    def from_arrays(cls, arrays: Values) -> "Check":
+        p_value, freedom, misplaced, by_chance = arrays["check"].tolist()
+        return cls(p_value, freedom, misplaced, by_chance, arrays["expected"])
 
 
 def check_histogram(observed: Array, chances: Array, rng: np.random.Generator) -> Check:

@@ -1,4 +1,4 @@
-"""From an analysis's settings to its results."""
+"""From an analysis's settings to its results, by the comparison's pipeline."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -6,22 +6,18 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from sbc_dropout.calibration.plan import software_versions
 from sbc_dropout.calibration.results import Results
-from sbc_dropout.core.records import Settings
+from sbc_dropout.comparison.job import Job
+from sbc_dropout.comparison.pipeline import compare, fit_further
+from sbc_dropout.core.records import Settings, Values
 from sbc_dropout.dropout.models import Model
 from sbc_dropout.dropout.responses.reading import Responses
-from sbc_dropout.dropout.responses.records import AnalysisResults, ModelFit
+from sbc_dropout.dropout.responses.results import AnalysisResults, SurveyFit
 from sbc_dropout.dropout.settings import Analysis
 from sbc_dropout.engine.code import Builtin
-from sbc_dropout.engine.executors import call_each, open_workers
-from sbc_dropout.engine.hardware import describe_hardware
-from sbc_dropout.engine.running import Execution
-from sbc_dropout.engine.seeds import fit_seed
-from sbc_dropout.stats.loo import rank_models
-from sbc_dropout.stats.posterior import has_converged
+from sbc_dropout.engine.running import Engine
 
-_FIT = Builtin("sbc_dropout.dropout.responses.fitting", "fit_model")
+_CANDIDATE = Builtin(f"{__package__}.candidate", "DropoutModel")
 
 
 def analyse(
@@ -29,43 +25,50 @@ def analyse(
     responses: Responses,
     name: str,
     folder: Path,
-    execution: Execution,
+    engine: Engine,
     posterior_sbc: Results | None,
 ) -> AnalysisResults:
-    survey, counts = settings.survey.layout, responses.starters()
-    models = {key: Model(key, survey, settings.priors, True) for key in settings.model_names}
-    given = Settings(None, settings.chains, settings.warmup, settings.draws)
-    lengths = Settings(None, *given.lengths(chains=4, warmup=100, draws=1000))
     labels = responses.rows["group"].unique() if "group" in responses.rows else []
-    samples = {label: found for label in labels if (found := responses.starters(label)).size}
-    with open_workers(execution.workers, execution.scheduler) as workers:
-        # The largest models first, so that none of them is left to run alone at the end.
-        calls = {
-            key: (model, [counts], lengths, fit_seed(settings.seed, key, 0))
-            for key, model in reversed(models.items())
-        }
-        fitted = call_each(workers, _FIT, calls)
-        fits = {key: fitted[key][0] for key in models}
-        ranking = _rank(fits, np.unique(counts, return_counts=True)[1])
-        chosen, groups = choose_model(ranking), {}
-        if samples:
-            call = models[chosen], [*samples.values()], lengths, fit_seed(settings.seed, chosen, 1)
-            groups = dict(
-                zip(samples, call_each(workers, _FIT, {chosen: call})[chosen], strict=True)
-            )
-    run = {"name": name, "seed": settings.seed, "source": settings.data.source}
-    run |= {"versions": software_versions(), "hardware": describe_hardware()}
+    groups = {label: counts for label in labels if (counts := responses.starters(label)).size}
+    # Data set 0 is everyone, and the groups follow. A fit depends on their histograms alone.
+    histograms = [np.bincount(counts) for counts in (responses.starters(), *groups.values())]
+    models = {
+        key: Model(key, settings.survey.layout, settings.priors, starters_only=True)
+        for key in settings.model_names
+    }
+    lengths = Settings(None, settings.chains, settings.warmup, settings.draws)
+    jobs = {
+        key: Job(settings.seed, key, _CANDIDATE, (model, histograms), lengths)
+        for key, model in models.items()
+    }
+    found = compare([*jobs.values()], settings.timeout, engine, name, settings.data.source, folder)
+    fits = {
+        key: SurveyFit(each.fit, each.parameters, models[key]) for key, each in found.fits.items()
+    }
+    ranking = found.models.join(_describe_checks(fits))
+    chosen = choose_model(ranking)
+    by_group = {}
+    if groups:
+        further = fit_further(jobs[chosen], range(1, len(histograms)), settings.timeout, engine)
+        for label, each in zip(groups, further, strict=True):
+            by_group[label] = SurveyFit(each.fit, each.parameters, models[chosen])
     return AnalysisResults(
-        ranking, chosen, fits, responses, groups, _differences(groups), posterior_sbc, run, folder
+        models=ranking,
+        chosen=chosen,
+        fits=fits,
+        run=found.run,
+        folder=folder,
+        responses=responses,
+        groups=by_group,
+        differences=_differences(by_group),
+        posterior_sbc=posterior_sbc,
     )
 
 
-def _rank(fits: Mapping[str, ModelFit], people: np.ndarray) -> pd.DataFrame:
+def _describe_checks(fits: Mapping[str, SurveyFit]) -> pd.DataFrame:
     rows = {
         name: {
             "size": len(fit.model.parameters),
-            "divergences": fit.divergences,
-            "fits_data": fit.check.passed,
             "check_p_value": fit.check.p_value,
             "check_freedom": fit.check.freedom,
             "misplaced": fit.check.misplaced,
@@ -73,9 +76,7 @@ def _rank(fits: Mapping[str, ModelFit], people: np.ndarray) -> pd.DataFrame:
         }
         for name, fit in fits.items()
     }
-    converged = {name: has_converged(fit.parameters) for name, fit in fits.items()}
-    ranking = rank_models({name: fit.loo for name, fit in fits.items()}, converged, people)
-    return ranking.join(pd.DataFrame.from_dict(rows, orient="index"))
+    return pd.DataFrame.from_dict(rows, orient="index")
 
 
 def choose_model(ranking: pd.DataFrame) -> str:
@@ -86,10 +87,10 @@ def choose_model(ranking: pd.DataFrame) -> str:
     return str(ranking["size"].idxmin() if ranking["tied"].all() else ranking.index[0])
 
 
-def _differences(groups: Mapping[str, ModelFit]) -> pd.DataFrame:
+def _differences(groups: Mapping[str, SurveyFit]) -> pd.DataFrame:
     """The groups are fitted apart, so differences of their draws are draws of the difference."""
 
-    def values(fit: ModelFit) -> dict[str, np.ndarray]:
+    def values(fit: SurveyFit) -> Values:
         return {"completion": fit.retention[:, -1]} | {k: x.ravel() for k, x in fit.draws.items()}
 
     first, *others = groups or [""]

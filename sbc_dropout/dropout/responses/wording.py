@@ -2,9 +2,11 @@
 
 import numpy as np
 
-from sbc_dropout.calibration.wording import lead_sentence, number, unsettled
+from sbc_dropout.calibration.wording import show_verdicts
+from sbc_dropout.comparison.wording import lead_sentence, show_ranking, unconverged, unsettled
 from sbc_dropout.core.records import Array
-from sbc_dropout.dropout.responses.records import AnalysisResults, ModelFit
+from sbc_dropout.dropout.responses.results import AnalysisResults, SurveyFit
+from sbc_dropout.report.wording import number
 
 ABOUT = {
     "model1": "one chance to quit, one chance to answer",
@@ -30,7 +32,7 @@ def _amount(draws: Array) -> str:
     return f"{median} ({low} to {high})"
 
 
-def estimates(fit: ModelFit) -> list[str]:
+def estimates(fit: SurveyFit) -> list[str]:
     draws, survey, said = fit.draws, fit.model.survey, []
     if "omega" in draws:
         said.append(f"ω: {share(draws['omega'])} stop at page {survey.stop_page} as instructed.")
@@ -60,9 +62,8 @@ def estimates(fit: ModelFit) -> list[str]:
 
 def cautions(results: AnalysisResults, name: str) -> list[str]:
     """Why one model's estimates should not be taken at face value."""
-    fit, row, said = results.fits[name], results.models.loc[name], []
-    if not row["converged"]:
-        said.append(f"{name} did not converge, so its estimates can't be relied on.")
+    fit, row = results.fits[name], results.models.loc[name]
+    said = unconverged(results, name)
     if not row["fits_data"]:
         opening = f"{name} does not fit these data."
         if (
@@ -104,3 +105,13 @@ def ranking_sentence(results: AnalysisResults) -> str:
         return lead_sentence(models)
     reason = "the simplest sound one of them" if models["tied"][chosen] else "the best that fits"
     return f"{lead_sentence(models)} This page speaks of {chosen}, {reason}."
+
+
+def show_analysis(results: AnalysisResults) -> None:
+    totals = "{respondents:,} people gave {answers:,} answers; non-starters: {non_starters:,}."
+    print(*results.responses.account, totals.format(**results.responses.totals), sep="\n")
+    show_ranking(results)
+    print(*cautions(results, results.chosen), f"Under {results.chosen}:", sep="\n")
+    print(*estimates(results.fits[results.chosen]), sep="\n")
+    if results.posterior_sbc:
+        show_verdicts(results.posterior_sbc)

@@ -3,12 +3,12 @@
 import numpy as np
 from scipy.optimize import brentq
 
-from sbc_dropout.core.records import DOUBTED, Array, Posterior
+from sbc_dropout.core.records import Array, Posterior
+from sbc_dropout.dropout.kernels.density import Target
+from sbc_dropout.dropout.kernels.modes import Modes
+from sbc_dropout.dropout.kernels.smc import draw_particles, move_particles
 from sbc_dropout.dropout.likelihood import Histogram, make_target, to_values
 from sbc_dropout.dropout.models import Model
-from sbc_dropout.dropout.tuned.kernels.density import Target
-from sbc_dropout.dropout.tuned.kernels.modes import Modes
-from sbc_dropout.dropout.tuned.kernels.smc import draw_particles, move_particles
 from sbc_dropout.dropout.tuned.starts import explore
 from sbc_dropout.stats.diagnostics import diagnose
 
@@ -37,7 +37,7 @@ def sample_reference(
         if diagnose(np.moveaxis(points, -1, 0)).rhat.max() <= limit:
             notes = ("worked harder until its runs agreed",) if effort > 1 else ()
             return Posterior(to_values(model, points), notes=notes)
-    return Posterior(to_values(model, points), notes=(DOUBTED,))
+    return Posterior(to_values(model, points), doubted=True)
 
 
 def _temper(
@@ -45,20 +45,22 @@ def _temper(
 ) -> Array:
     """Particles of the posterior, in random order."""
     scale = round(effort**0.5)
-    points, fits = draw_particles(target, particles * scale, rng)
-    heat, sweeps = 0.0, len(target.priors) * scale
-    while heat < 1:
-        rise = _next_rise(fits, 1 - heat)
-        heat = 1.0 if rise == 1 - heat else heat + rise
-        chosen = _resample(np.exp(rise * (fits - fits.max())), rng)
-        points, fits = points[chosen], fits[chosen]
-        move_particles(points, fits, heat, sweeps * (4 if heat == 1 else 1), target, modes, rng)
+    points, log_likelihoods = draw_particles(target, particles * scale, rng)
+    sweeps = len(target.priors) * scale
+    inverse_temperature = 0.0
+    while inverse_temperature < 1:
+        rise = _next_rise(log_likelihoods, 1 - inverse_temperature)
+        inverse_temperature = 1.0 if rise == 1 - inverse_temperature else inverse_temperature + rise
+        chosen = _resample(np.exp(rise * (log_likelihoods - log_likelihoods.max())), rng)
+        points, log_likelihoods = points[chosen], log_likelihoods[chosen]
+        count = 4 * sweeps if inverse_temperature == 1 else sweeps
+        move_particles(points, log_likelihoods, inverse_temperature, count, target, modes, rng)
     return points
 
 
-def _next_rise(fits: Array, most: float) -> float:
-    """The rise in heat that leaves half of the possible particles effective."""
-    gaps = fits[np.isfinite(fits)] - fits.max()
+def _next_rise(log_likelihoods: Array, most: float) -> float:
+    """The rise in inverse temperature that leaves half of the possible particles effective."""
+    gaps = log_likelihoods[np.isfinite(log_likelihoods)] - log_likelihoods.max()
 
     def surplus(log_rise: float) -> float:
         weights = np.exp(np.exp(log_rise) * gaps)

@@ -1,12 +1,12 @@
-"""The sampler of every summed-out approach, given its framework's potential energy.
+"""The tuned sampler of every summed-out approach, given its framework's potential energy.
 
 A survey whose posterior has one near-normal mode gets plain NUTS in that mode's metric. Any other,
 and any whose plain run fails its diagnostics, gets a move between modes before each iteration.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import numpy as np
@@ -15,16 +15,16 @@ from scipy.special import softmax
 
 from sbc_dropout.core.records import Array, Data, Fitter, Posterior, Settings
 from sbc_dropout.dropout.cells import Cells, to_cells
+from sbc_dropout.dropout.kernels.density import Target
+from sbc_dropout.dropout.kernels.jumps import propose_jumps
 from sbc_dropout.dropout.likelihood import Histogram, make_target, to_values
 from sbc_dropout.dropout.models import Model
-from sbc_dropout.dropout.tuned.kernels.density import Target
-from sbc_dropout.dropout.tuned.kernels.jumps import wander
-from sbc_dropout.dropout.tuned.nuts import CAPACITY, Leg, Potential, advance
+from sbc_dropout.dropout.tuned.nuts import CAPACITY, NutsSegment, Potential, advance
 from sbc_dropout.dropout.tuned.starts import Landscape, draw_starts, explore
 from sbc_dropout.frameworks.jax_setup import CPU, compile_for_cpu
 from sbc_dropout.stats.diagnostics import diagnose
 
-WANDERED = "added moves between modes and along ridges, where NUTS alone tends to diverge"
+JUMPED = "added moves between modes and along ridges, where NUTS alone tends to diverge"
 RERAN = "ran again with more such moves after failing its own diagnostics"
 _MOVES = (60, 400, 2400)  # before each iteration, in successive attempts
 _SETTLING_MOVES = 3000
@@ -39,36 +39,39 @@ class _Problem(NamedTuple):
     rng: np.random.Generator
 
 
+type _Advance = Callable[[NutsSegment, Cells, int], tuple[jax.Array, ...]]
 type _Run = tuple[Array, Array]  # points (…, draw, parameter), and which of them diverged
 
 
-def make_fitter(model: Model, potential: Potential, settings: Settings, batch: int = 1) -> Fitter:
+def make_fitter(
+    model: Model, potential: Potential[Cells], settings: Settings, batch: int = 1
+) -> Fitter[Posterior]:
     """With a `batch` above 1, the plain runs of that many surveys go to the accelerator as one."""
     chains, warmup, draws = settings.lengths(chains=2, warmup=20, draws=300)
-    example = _pose(model, {"answered": np.array([1])}, 0, chains)
-    first_leg = _first_leg(example, 0)
-    step = compile_for_cpu(partial(advance, potential), first_leg, example.cells, 1)
-    wander(example.starts[0], example.target, example.landscape.modes, 1, example.rng)
+    example = _set_up_problem(model, {"answered": np.array([1])}, 0, chains)
+    first_segment = _first_segment(example, 0)
+    step = compile_for_cpu(partial(advance, potential), first_segment, example.cells, 1)
+    propose_jumps(example.starts[0], example.target, example.landscape.modes, 1, example.rng)
 
     def finish(problem: _Problem, plain: _Run | None) -> Posterior:
         if plain is not None and _is_sound(*(part[:, warmup:] for part in plain)):
             return Posterior(to_values(model, plain[0][:, warmup:]), 0)
         for moves in _MOVES:
-            runs = [_roam(step, problem, x, warmup, draws, moves) for x in problem.starts]
+            runs = [_run_with_jumps(step, problem, x, warmup, draws, moves) for x in problem.starts]
             points, diverged = map(np.array, zip(*runs, strict=True))
             checks = diagnose(np.moveaxis(points, -1, 0))
             if checks.rhat.max() < _GOOD_RHAT and checks.ess_bulk.min() > chains * draws / 4:
                 break
-        notes = (WANDERED,) if moves == _MOVES[0] else (WANDERED, RERAN)
+        notes = (JUMPED,) if moves == _MOVES[0] else (JUMPED, RERAN)
         return Posterior(to_values(model, points), int(diverged.sum()), notes)
 
     def fit(data: Data, seed: int) -> Posterior:
-        problem = _pose(model, data, seed, chains)
+        problem = _set_up_problem(model, data, seed, chains)
         problem = problem._replace(cells=jax.device_put(problem.cells, CPU))
         if not problem.landscape.easy:
             return finish(problem, None)
-        legs = [_first_leg(problem, chain) for chain in range(chains)]
-        runs = [_stride(step, leg, problem.cells, warmup + draws) for leg in legs]
+        segments = [_first_segment(problem, chain) for chain in range(chains)]
+        runs = [_run_nuts(step, segment, problem.cells, warmup + draws) for segment in segments]
         points, diverged = map(np.array, zip(*runs, strict=True))
         return finish(problem, (points, diverged))
 
@@ -76,34 +79,39 @@ def make_fitter(model: Model, potential: Potential, settings: Settings, batch: i
         return Fitter(fit)
     # In a batch, every chain waits for the deepest tree. A near-normal posterior needs depth 2.
     over_chains = jax.vmap(partial(advance, potential, depth=3), (0, None, None))
-    blank = _stack([_stack([first_leg] * chains)] * batch), _stack([example.cells] * batch)
+    blank = _stack([_stack([first_segment] * chains)] * batch), _stack([example.cells] * batch)
     step_all = jax.jit(jax.vmap(over_chains, (0, 0, None))).lower(*blank, 1).compile()
 
     def fit_many(datasets: Sequence[Data], seeds: Sequence[int]) -> list[Posterior]:
-        problems = [_pose(model, *pair, chains) for pair in zip(datasets, seeds, strict=True)]
+        problems = [
+            _set_up_problem(model, *pair, chains) for pair in zip(datasets, seeds, strict=True)
+        ]
         easy = [problem for problem in problems if problem.landscape.easy]
-        runs: Any = iter(())
+        runs: Iterator[_Run] = iter(())
         if easy:
-            legs = [_stack([_first_leg(problem, c) for c in range(chains)]) for problem in easy]
+            segments = [
+                _stack([_first_segment(problem, c) for c in range(chains)]) for problem in easy
+            ]
             spare = batch - len(easy)  # filled with repeats, since the shapes are fixed
             cells = _stack([problem.cells for problem in easy] + [easy[0].cells] * spare)
-            legs += legs[:1] * spare
-            runs = zip(*_stride(step_all, _stack(legs), cells, warmup + draws), strict=True)
+            segments += segments[:1] * spare
+            runs = zip(*_run_nuts(step_all, _stack(segments), cells, warmup + draws), strict=True)
         return [finish(p, next(runs) if p.landscape.easy else None) for p in problems]
 
     return Fitter(fit, fit_many, batch)
 
 
-def _pose(model: Model, data: Data, seed: int, chains: int) -> _Problem:
-    rng, histogram = np.random.default_rng(seed), Histogram.of(data["answered"])
+def _set_up_problem(model: Model, data: Data, seed: int, chains: int) -> _Problem:
+    rng = np.random.default_rng(seed)
+    histogram = Histogram.of(data["answered"])
     target = make_target(model, histogram)
     landscape = explore(target, rng)
     starts = draw_starts(landscape.modes, chains, rng)
     return _Problem(target, to_cells(model, histogram), landscape, starts, rng)
 
 
-def _stack(records: Sequence[Any]) -> Any:
-    return type(records[0])(*map(np.array, zip(*records, strict=True)))
+def _stack[Record](records: Sequence[Record]) -> Record:
+    return jax.tree.map(lambda *fields: np.array(fields), *records)
 
 
 def _normal_step(size: int) -> float:
@@ -111,21 +119,21 @@ def _normal_step(size: int) -> float:
     return 1.0 if size <= 6 else 0.5
 
 
-def _first_leg(problem: _Problem, chain: int) -> Leg:
+def _first_segment(problem: _Problem, chain: int) -> NutsSegment:
     start, axes = problem.starts[chain], problem.landscape.modes.axes[0]
     seed = int(problem.rng.integers(2**62))
-    return Leg(np.array([start, start]), 0.0, axes, _normal_step(start.size), seed)
+    return NutsSegment(np.array([start, start]), 0.0, axes, _normal_step(start.size), seed)
 
 
-def _stride(step: Callable[..., Any], leg: Leg, cells: Cells, count: int) -> _Run:
+def _run_nuts(step: _Advance, segment: NutsSegment, cells: Cells, count: int) -> _Run:
     """Plain NUTS, for one chain or a batch."""
     paths, flags = [], []
     for done in range(0, count, CAPACITY):
         length = min(CAPACITY, count - done)
-        path, diverged, _ = map(np.asarray, step(leg, cells, length))
+        path, diverged, _ = map(np.asarray, step(segment, cells, length))
         paths.append(path[..., :length, :])
         flags.append(diverged[..., :length])
-        leg = leg._replace(points=path[..., [length - 1] * 2, :], seed=leg.seed + 1)
+        segment = segment._replace(points=path[..., [length - 1] * 2, :], seed=segment.seed + 1)
     return np.concatenate(paths, axis=-2), np.concatenate(flags, axis=-1)
 
 
@@ -137,23 +145,27 @@ def _is_sound(points: Array, diverged: Array) -> bool:
     return bool(not diverged.any() and rhat.max() < _GOOD_RHAT)
 
 
-def _roam(
-    step: Callable[..., Any], problem: _Problem, x: Array, warmup: int, draws: int, moves: int
+def _run_with_jumps(
+    step: _Advance, problem: _Problem, x: Array, warmup: int, draws: int, moves: int
 ) -> _Run:
-    """Alternate a proposal by `wander`, judged by the framework's own density, with NUTS."""
+    """Alternate a proposal of jumps, judged by the framework's own density, with NUTS."""
     target, modes, rng = problem.target, problem.landscape.modes, problem.rng
-    x = wander(x, target, modes, _SETTLING_MOVES, rng)[0]
-    total, size = warmup + draws, _normal_step(x.size) / 2
+    x = propose_jumps(x, target, modes, _SETTLING_MOVES, rng)[0]
+    total = warmup + draws
+    step_size = _normal_step(x.size) / 2
     # The metric is drawn without regard to where the chain is, which keeps the move reversible.
     metrics = rng.choice(len(modes.axes), total, p=softmax(modes.log_masses))
-    seeds, slack = rng.integers(2**62, size=total).tolist(), rng.exponential(size=total).tolist()
+    seeds = rng.integers(2**62, size=total).tolist()
+    slack = rng.exponential(size=total).tolist()  # −log of each Metropolis choice's uniform
     points, diverged = np.empty((total, x.size)), np.empty(total, dtype=bool)
     for i in range(total):
-        proposal, rise = wander(x, target, modes, moves, rng)
-        leg = Leg(np.array([x, proposal]), slack[i] - rise, modes.axes[metrics[i]], size, seeds[i])
-        path, flags, acceptance = map(np.asarray, step(leg, problem.cells, 1))
+        proposal, rise = propose_jumps(x, target, modes, moves, rng)
+        segment = NutsSegment(
+            np.array([x, proposal]), slack[i] - rise, modes.axes[metrics[i]], step_size, seeds[i]
+        )
+        path, flags, acceptance = map(np.asarray, step(segment, problem.cells, 1))
         x, diverged[i] = path[0].copy(), flags[0]
         points[i] = x
         if i < warmup:
-            size = float(np.clip(size * np.exp((acceptance - 0.8) / 2), 0.15, 1.0))
+            step_size = float(np.clip(step_size * np.exp((acceptance - 0.8) / 2), 0.15, 1.0))
     return points[warmup:], diverged[warmup:]

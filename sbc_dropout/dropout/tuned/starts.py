@@ -6,10 +6,10 @@ import numpy as np
 from scipy.special import xlogy
 
 from sbc_dropout.core.records import Array
-from sbc_dropout.dropout.tuned.kernels.density import Target, log_likelihood, log_posteriors
-from sbc_dropout.dropout.tuned.kernels.modes import Modes
-from sbc_dropout.dropout.tuned.kernels.newton import best_guess, climb
-from sbc_dropout.dropout.tuned.kernels.prior import constrain
+from sbc_dropout.dropout.kernels.density import Target, log_likelihood, log_posteriors
+from sbc_dropout.dropout.kernels.modes import Modes
+from sbc_dropout.dropout.kernels.newton import best_guess, climb
+from sbc_dropout.dropout.kernels.prior import constrain
 
 _NEGLIGIBLE = 16.0  # nats of mass below the heaviest mode
 _MOST_MODES = 16

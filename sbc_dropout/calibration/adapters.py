@@ -1,0 +1,93 @@
+"""The three kinds of thing that an approach can run."""
+
+import copy
+import inspect
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from sbc_dropout.core.errors import InputError
+from sbc_dropout.core.protocols import Study
+from sbc_dropout.core.records import Data, Fitter, OwnRanks, Posterior, Settings
+from sbc_dropout.engine.code import Builtin, UserCode
+from sbc_dropout.experiment.fields import Section
+from sbc_dropout.samplers.registry import prepare_sampler, sampler_code
+
+
+@dataclass(frozen=True)
+class SampledModel:
+    """A model under one of the registry's samplers."""
+
+    name: str
+    state: Builtin  # `state(study, settings)` gives a Target
+    sampler: str
+    options: Section
+
+    @property
+    def identity(self) -> object:
+        return self.name, self.state, sampler_code(self.sampler), self.options.model_dump()
+
+    def prepare(self, study: Study, settings: Settings) -> Fitter[Posterior]:
+        target = self.state.load()(study, settings)
+        return prepare_sampler(self.sampler, target, settings, self.options)
+
+
+@dataclass(frozen=True)
+class OwnSampler:
+    """An implementation of ours with a sampler that is made for it."""
+
+    name: str
+    code: Builtin
+
+    @property
+    def identity(self) -> object:
+        return self.name, self.code
+
+    def prepare(self, study: Study, settings: Settings) -> Fitter[Posterior] | Fitter[OwnRanks]:
+        return self.code.load()(study, settings)
+
+
+@dataclass(frozen=True)
+class UserFunction:
+    """A user's `fit(data, *, seed)`."""
+
+    code: UserCode
+
+    @property
+    def name(self) -> str:
+        return self.code.name
+
+    @property
+    def identity(self) -> object:
+        return self.code
+
+    def prepare(self, study: Study, settings: Settings) -> Fitter[Posterior]:
+        function: Callable[..., object] = self.code.load()
+        lengths = {"chains": settings.chains, "warmup": settings.warmup, "draws": settings.draws}
+        options = {name: n for name, n in lengths.items() if n is not None} | {**settings.options}
+        try:
+            inspect.signature(function).bind({}, seed=0, **options)
+        except TypeError as error:
+            call = ", ".join(f"{name}=…" for name in ("seed", *options))
+            raise InputError(f"{self.name} can't be called as fit(data, {call}): {error}") from None
+
+        def fit(data: Data, seed: int) -> Posterior:
+            return _to_posterior(function(data, seed=seed, **copy.deepcopy(options)))
+
+        return Fitter(fit)
+
+
+type Adapter = SampledModel | OwnSampler | UserFunction
+
+
+def _to_posterior(result: Any) -> Posterior:
+    if isinstance(result, Posterior):
+        return result
+    if hasattr(result, "children"):  # a DataTree
+        diverging = result.children.get("sample_stats", {}).get("diverging")
+        variables = result["posterior"].data_vars.items()
+        draws = {name: x.transpose("chain", "draw", ...).to_numpy() for name, x in variables}
+        return Posterior(draws, None if diverging is None else int(diverging.sum()))
+    if not isinstance(result, Mapping):
+        raise InputError(f"the fit returned {type(result).__name__}, not a dict or a DataTree.")
+    return Posterior(result)

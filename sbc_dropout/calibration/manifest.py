@@ -1,0 +1,58 @@
+"""What a report needs besides the fits.
+
+These records are stored as JSON, field for field, so they are part of the store's format. Fields
+with a default may be absent from older stores.
+"""
+
+from __future__ import annotations
+
+from pydantic import BaseModel, ConfigDict
+
+
+class _Stored(BaseModel):
+    model_config = ConfigDict(frozen=True, defer_build=True)
+
+
+class Subject(_Stored):
+    """How a report speaks of a study."""
+
+    title: str
+    unit: str = "data set"
+    size: int | None = None  # observations in a full data set
+    symbols: dict[str, str] = {}
+    settings: dict[str, str] = {}
+
+
+class Entry(_Stored):
+    """One series of fits."""
+
+    label: str
+    key: str
+    adapter: str
+    simulations: int
+    timeout: float | None
+    expect: tuple[str, ...]
+    about: str
+    caveat: str
+    twin: str  # the adapter that states the same model for a sound sampler
+    size: int | None
+    chains: int | None
+    warmup: int | None
+    draws: int | None
+    options: dict[str, str]
+    model: str = ""
+    sampler: str = ""
+    statement: str = ""  # equal for approaches that give one model to different samplers
+    reference: Entry | None = None
+    timings: tuple[Entry, ...] = ()
+
+
+class Manifest(_Stored):
+    name: str
+    seed: int
+    subject: Subject
+    approaches: dict[str, Entry]
+    opinions: dict[str, Entry]
+    versions: dict[str, str]
+    hardware: str
+    workers: int

@@ -1,0 +1,38 @@
+"""The files that every comparison writes for other programs."""
+
+from collections.abc import Mapping
+from dataclasses import asdict
+
+import xarray as xr
+
+from sbc_dropout.comparison.results import ComparisonResults
+from sbc_dropout.engine.folder import SIGNATURE, replacing
+from sbc_dropout.report.exports import write_summary
+from sbc_dropout.report.files import SUMMARY
+
+
+def write_exports(
+    results: ComparisonResults, cautions: Mapping[str, list[str]], more: Mapping[str, object]
+) -> None:
+    """`more` goes into the summary."""
+    models = {}
+    for name, row in results.models.iterrows():
+        fitted = results.fits[str(name)]
+        models[name] = {
+            **row,
+            "checks": fitted.fit.checks,
+            "cautions": cautions[str(name)],
+            "parameters": fitted.parameters.to_dict("index"),
+        }
+    _write_posteriors(results)
+    write_summary(results.folder / SUMMARY, {**asdict(results.run), "models": models, **more})
+
+
+def _write_posteriors(results: ComparisonResults) -> None:
+    """posterior.nc for the chosen model, and in posteriors.nc a group for each model."""
+    trees = {name.replace("/", "_").strip("."): results.to_datatree(name) for name in results.fits}
+    files = {"posterior.nc": results.to_datatree(), "posteriors.nc": xr.DataTree.from_dict(trees)}
+    for name, tree in files.items():
+        tree.attrs |= {"generator": SIGNATURE, "chosen_model": results.chosen}
+        with replacing(results.folder / name) as draft:
+            tree.to_netcdf(draft, engine="h5netcdf")

@@ -1,0 +1,124 @@
+"""One of a user's models as a candidate in a comparison."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+from scipy.stats import skew
+
+from sbc_dropout.comparison.job import Assessment
+from sbc_dropout.core.errors import InputError
+from sbc_dropout.core.records import Array, Data, Fitter, Posterior, Settings, Values, merge_chains
+from sbc_dropout.engine.code import UserCode
+from sbc_dropout.frameworks.loading import load_model
+from sbc_dropout.frameworks.targets import own_data_target
+from sbc_dropout.samplers.registry import NutsOptions, prepare_sampler
+
+_PRIOR_DRAWS, _SHOWN_REPLICAS = 1000, 200
+
+
+class _Transform(NamedTuple):
+    """Both are functions of the transformed outcome t."""
+
+    back: Callable[[Array], Array]
+    log_jacobian: Callable[[Array], Array]  # log dt/dy
+
+
+_TRANSFORMS = {
+    "none": _Transform(lambda t: t, np.zeros_like),
+    "log": _Transform(np.exp, np.negative),
+    "log1p": _Transform(np.expm1, np.negative),
+    "sqrt": _Transform(np.square, lambda t: -np.log(2 * t)),
+}
+_STATISTICS: dict[str, Callable[..., Array]] = {
+    "mean": np.mean,
+    "SD": np.std,
+    "skewness": skew,
+    "minimum": np.min,
+    "maximum": np.max,
+}
+
+
+class OwnModel:
+    def __init__(self, code: UserCode, table: Data, transform: str) -> None:
+        self._model = load_model(code.load(), table)
+        self._transform = _TRANSFORMS[transform]
+        signature = self._model.signature
+        if len(signature.outcomes) != 1 or not signature.observations or signature.potentials:
+            raise InputError(
+                "to be compared, a model must observe one outcome and have no potential."
+            )
+        (observed,) = signature.observations.values()
+        self._observed = observed.ravel()
+        with np.errstate(all="ignore"):
+            log_jacobian = self._transform.log_jacobian(self._observed)
+        if not np.isfinite([self._observed, log_jacobian]).all():
+            raise InputError(
+                f"its outcome has a value that is missing, or that {transform} can't take."
+            )
+        self._is_discrete = observed.dtype.kind != "f"
+        if self._is_discrete and transform != "none":
+            raise InputError("a discrete outcome has no Jacobian, so it takes no `transform`.")
+        self.discrete = tuple(sorted(signature.discrete))
+        self.labels = signature.labels
+        effects = (name for name in signature.shapes if name in signature.unbounded)
+        effects = (name for name in effects if name.lower() != "intercept")
+        self.log_effects = tuple(effects) if transform == "log" else ()
+
+    def compile(self, settings: Settings) -> Fitter[Posterior]:
+        careful = Settings(None, *settings.lengths(chains=4, warmup=1000, draws=1000))
+        options = NutsOptions(target_accept=0.95)
+        return prepare_sampler("nuts", own_data_target(self._model), careful, options)
+
+    def data(self, index: int) -> Data:
+        return self._model.signature.observations
+
+    def assess(self, posterior: Posterior, data: Data, rng: np.random.Generator) -> Assessment:
+        """Outcomes, predictions and the likelihood are on the outcome's original scale."""
+        back, log_jacobian = self._transform
+        merged = merge_chains(posterior.draws)
+        chains, draws = next(iter(posterior.draws.values())).shape[:2]
+        terms = self._model.log_likelihood(merged, data) + log_jacobian(self._observed)
+        replicas = self._replicate(merged, rng)
+        outcome = back(self._observed)
+        return Assessment(
+            draws=dict(posterior.draws),
+            prior=self._draw_priors(rng),
+            log_likelihood=terms.reshape(chains, draws, -1),
+            outcome=outcome,
+            weights=np.ones(outcome.size),
+            is_mass=np.full(outcome.size, self._is_discrete),
+            checks=_check(outcome, back(replicas)),
+            predictions={
+                "mean": back(replicas.mean(axis=0)),
+                "replicas": back(replicas[rng.permutation(len(replicas))[:_SHOWN_REPLICAS]]),
+            },
+        )
+
+    def _replicate(self, draws: Values, rng: np.random.Generator) -> Array:
+        """(draw, observation)."""
+        replicas = []
+        for draw in zip(*draws.values(), strict=True):
+            (replica,) = self._model.draw_outcomes(
+                dict(zip(draws, draw, strict=True)), rng
+            ).values()
+            replicas.append(replica.ravel())
+        return np.array(replicas)
+
+    def _draw_priors(self, rng: np.random.Generator) -> Values:
+        if self._model.signature.improper:
+            return {}
+        draws = [self._model.draw_prior(rng) for _ in range(_PRIOR_DRAWS)]
+        return {name: np.array([draw[name] for draw in draws]) for name in draws[0]}
+
+
+def _check(outcome: Array, replicas: Array) -> dict[str, float]:
+    """Two-sided posterior predictive p-values."""
+
+    def p_value(statistic: Callable[..., Array]) -> float:
+        seen, made = statistic(outcome, axis=-1), statistic(replicas, axis=-1)
+        # A statistic that is NaN counts toward both tails.
+        rarer_tail = min(np.sum(~(made < seen)), np.sum(~(made > seen)))
+        return min(1.0, float(2 * (1 + rarer_tail) / (1 + len(made))))
+
+    return {name: p_value(statistic) for name, statistic in _STATISTICS.items()}

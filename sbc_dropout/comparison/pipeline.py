@@ -1,0 +1,89 @@
+"""From models to their ranking, through the engine and the store."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from sbc_dropout.comparison.job import Job
+from sbc_dropout.comparison.results import ComparisonResults, FittedModel, Run
+from sbc_dropout.core.errors import InputError, SetupError
+from sbc_dropout.engine.fit import FailedFit, Fit, ModelFit
+from sbc_dropout.engine.hardware import describe_hardware
+from sbc_dropout.engine.running import Engine
+from sbc_dropout.engine.software import software_versions
+from sbc_dropout.stats.loo import rank_models
+from sbc_dropout.stats.posterior import has_converged, percent_effects, summarise_posterior
+
+
+def compare(
+    jobs: Sequence[Job], timeout: float | None, engine: Engine, name: str, source: str, folder: Path
+) -> ComparisonResults:
+    """Each job's data set 0. A model that runs out of time is named and left unranked."""
+    # The later models are mostly the larger ones, and none should be left to run alone at the end.
+    engine.run([job.order(range(1), timeout) for job in reversed(jobs)])
+    fits, timed_out = {}, {}
+    for job in jobs:
+        fit = engine.store.fit(job.key, 0)
+        if isinstance(fit, FailedFit) and fit.timed_out:
+            timed_out[job.label] = fit.error
+        else:
+            fits[job.label] = _summarise(job.label, fit)
+    if not fits:
+        raise InputError(f"no model was fitted within the `timeout` of {timeout:g} s.")
+    _check_comparable({label: each.fit for label, each in fits.items()})
+    ranking = _rank(fits)
+    run = Run(name, jobs[0].seed, source, software_versions(), describe_hardware(), timed_out)
+    return ComparisonResults(ranking, str(ranking.index[0]), fits, run, folder)
+
+
+def fit_further(
+    job: Job, indices: range, timeout: float | None, engine: Engine
+) -> list[FittedModel]:
+    """One model on other data sets of its job."""
+    engine.run([job.order(indices, timeout)])
+    return [_summarise(job.label, fit) for fit in engine.store.fits(job.key, indices)]
+
+
+def _summarise(label: str, fit: Fit | None) -> FittedModel:
+    if isinstance(fit, FailedFit):
+        raise SetupError(f"'{label}' could not be fitted. {fit.error}")
+    assert isinstance(fit, ModelFit)
+    parameters = summarise_posterior(fit.draws, fit.prior, fit.discrete)
+    if fit.log_effects:
+        effects = {name: fit.draws[name] for name in fit.log_effects}
+        parameters = parameters.join(percent_effects(effects))
+    return FittedModel(fit, parameters)
+
+
+def _check_comparable(fits: Mapping[str, ModelFit]) -> None:
+    """LOO can compare models only of the same numbers, all as densities or all as probabilities."""
+    (first, fit), *others = fits.items()
+    for label, other in others:
+        if other.outcome.shape != fit.outcome.shape or not np.allclose(other.outcome, fit.outcome):
+            raise InputError(
+                f"'{first}' and '{label}' do not model the same outcome. If one of them observes "
+                "a transform of it, say so, as in `transform: log`."
+            )
+        if other.is_mass.any() != fit.is_mass.any() and np.any(fit.outcome % 1):
+            raise InputError(f"of '{first}' and '{label}', one is discrete and one is continuous.")
+
+
+def _rank(fits: Mapping[str, FittedModel]) -> pd.DataFrame:
+    ranking = rank_models(
+        {label: each.fit.loo for label, each in fits.items()},
+        {label: has_converged(each.parameters) for label, each in fits.items()},
+        next(iter(fits.values())).fit.weights,
+    )
+    errors = {
+        label: np.abs(each.fit.outcome - each.fit.predictions["mean"]).mean()
+        for label, each in fits.items()
+        if "mean" in each.fit.predictions
+    }
+    if errors:
+        ranking = ranking.assign(mean_absolute_error=errors)
+    return ranking.assign(
+        fits_data={label: not each.failed_checks for label, each in fits.items()},
+        divergences={label: each.fit.divergences for label, each in fits.items()},
+    )

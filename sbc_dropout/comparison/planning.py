@@ -1,0 +1,34 @@
+"""From a comparison of users' models to its jobs."""
+
+from pathlib import Path
+
+from sbc_dropout.comparison.job import Job
+from sbc_dropout.comparison.settings import Comparison
+from sbc_dropout.core.records import Settings
+from sbc_dropout.engine.code import Builtin, user_code
+from sbc_dropout.experiment.document import at
+from sbc_dropout.experiment.sources import load_table
+from sbc_dropout.frameworks.loading import portable
+
+_CANDIDATE = Builtin("sbc_dropout.comparison.own_model", "OwnModel")
+
+
+def plan_comparison(settings: Comparison, folder: Path) -> list[Job]:
+    codes = {}
+    for label, section in settings.compare.models.items():
+        with at("compare", "models", label):
+            codes[label] = user_code(portable(section.model), folder)
+    with at("compare", "table"):
+        table = load_table(settings.compare.table, folder)
+    lengths = Settings(None, settings.chains, settings.warmup, settings.draws)
+    return [
+        Job(
+            seed=settings.seed,
+            label=label,
+            candidate=_CANDIDATE,
+            arguments=(codes[label], table, section.transform),
+            settings=lengths,
+            has_user_code=True,
+        )
+        for label, section in settings.compare.models.items()
+    ]

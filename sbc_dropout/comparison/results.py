@@ -1,0 +1,71 @@
+"""What a comparison of models finds."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import pandas as pd
+
+from sbc_dropout.core.records import Values
+from sbc_dropout.engine.fit import ModelFit
+from sbc_dropout.report.shown import ShownAsTable
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+CHECK_LEVEL = 0.005
+
+
+@dataclass(frozen=True)
+class FittedModel:
+    fit: ModelFit
+    parameters: pd.DataFrame  # a row a scalar
+
+    @property
+    def draws(self) -> Values:
+        return self.fit.draws
+
+    @property
+    def failed_checks(self) -> list[str]:
+        return [name for name, p_value in self.fit.checks.items() if p_value < CHECK_LEVEL]
+
+
+@dataclass(frozen=True)
+class Run:
+    name: str
+    seed: int
+    source: str
+    versions: dict[str, str]
+    hardware: str
+    timed_out: dict[str, str]  # the models that have no fit, and why
+
+
+@dataclass(frozen=True, repr=False)
+class ComparisonResults(ShownAsTable):
+    """Models fitted to one data set."""
+
+    models: pd.DataFrame  # the ranking, best first
+    chosen: str  # the model that a report speaks of first
+    fits: Mapping[str, FittedModel]
+    run: Run
+    folder: Path
+
+    @property
+    def unmet(self) -> list[str]:
+        return []
+
+    @property
+    def parameters(self) -> pd.DataFrame:
+        return pd.concat({name: fit.parameters for name, fit in self.fits.items()}, names=["model"])
+
+    def to_datatree(self, model: str | None = None) -> xr.DataTree:
+        from arviz_base import from_dict
+
+        return from_dict({"posterior": self.fits[model or self.chosen].draws})
+
+    @property
+    def headline(self) -> pd.DataFrame:
+        return self.models[["elpd_loo", "elpd_diff", "diff_se", "fits_data", "converged"]]

@@ -1,0 +1,129 @@
+"""A simulator draws parameters and data, a log density scores them, and a sampler fits them.
+
+A framework supplies the first two. An approach is a model under a sampler, and never sees the
+truth.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, NamedTuple, Protocol
+
+import numpy as np
+
+from sbc_dropout.core.records import (
+    Array,
+    Data,
+    Fitter,
+    Posterior,
+    Settings,
+    Shape,
+    Simulation,
+    Values,
+)
+
+if TYPE_CHECKING:
+    import jax
+
+
+class Simulator(Protocol):
+    def draw_prior(self, rng: np.random.Generator) -> Values: ...
+
+    def draw_outcomes(self, values: Values, rng: np.random.Generator) -> Data: ...
+
+
+class Unconstrained(NamedTuple):
+    """A log density in JAX, over one real vector whose origin is the framework's own start."""
+
+    size: int
+    log_prior: Callable[[jax.Array, Data], jax.Array]  # with the transforms' Jacobians
+    log_likelihood: Callable[[jax.Array, Data], jax.Array]
+    log_posterior: Callable[[jax.Array, Data], jax.Array]
+    constrain: Callable[[jax.Array, Data], dict[str, jax.Array]]  # the wanted variables
+
+
+type PriorSampler = Callable[[Data, int, np.random.Generator], Array]
+
+
+class LogDensity(Protocol):
+    def log_likelihood(self, draws: Values, data: Data) -> Array:
+        """(draw, term): a term for each observation, then those of the potentials."""
+
+    def unconstrained(self, target: Target) -> Unconstrained: ...
+
+    def unconstrained_prior(self, target: Target) -> PriorSampler:
+        """A function of the data, a count and a generator, that gives (count, size) draws."""
+
+    def for_numpyro(self, target: Target) -> Callable[[Data], None]:
+        """A NumPyro model function of the data."""
+
+
+@dataclass(frozen=True)
+class Signature:
+    """What a model declares."""
+
+    framework: str
+    shapes: dict[str, Shape]  # of the parameters
+    discrete: frozenset[str]
+    unbounded: frozenset[str]
+    improper: tuple[str, ...]  # parameters whose priors can't be drawn from
+    potentials: tuple[str, ...]  # terms of the density that no forward draw knows of
+    outcomes: tuple[str, ...]
+    observations: Data  # the model's own, of those outcomes that it was given
+    inputs: frozenset[str]  # the names under which it takes data
+    recorded: frozenset[str]  # parameters and deterministics
+    labels: dict[str, str] = field(default_factory=dict)  # for names that would mislead
+
+
+class Model(Simulator, LogDensity, Protocol):
+    @property
+    def signature(self) -> Signature: ...
+
+
+@dataclass(frozen=True)
+class Target:
+    """A model as a sampler gets it: ready for one data set after another."""
+
+    model: Model
+    example: Data  # the inputs that change, in the shapes that they always have
+    wanted: Sequence[str]  # the variables to return
+    conditioning_data: Data = field(default_factory=dict)  # outcomes that every fit also observes
+    encode: Callable[[Data], Data] = dict  # from a study's data set to the model's inputs
+    # The same without padding, for samplers whose compiled code takes any shape.
+    encode_compactly: Callable[[Data], Data] | None = None
+    finish: Callable[[Posterior], Posterior] | None = None  # adds what the study needs to the draws
+
+    def inputs(self, data: Data, any_shape: bool = False) -> Data:
+        encode = self.encode_compactly if any_shape and self.encode_compactly else self.encode
+        encoded = encode(data)
+        return {name: np.asarray(encoded[name], x.dtype) for name, x in self.example.items()}
+
+
+class Sampler[Options](Protocol):
+    def __call__(self, target: Target, settings: Settings, options: Options) -> Fitter[Posterior]:
+        """Compile everything now."""
+
+
+class Study(Protocol):
+    """A series of simulations, and the quantities by which their fits are tested."""
+
+    @property
+    def identity(self) -> object:
+        """JSON-like values that change with the study's settings."""
+
+    @property
+    def has_user_code(self) -> bool: ...
+
+    @property
+    def discrete(self) -> frozenset[str]:
+        """The parameters whose draws may rightly be constant."""
+
+    def simulate(self, index: int, rng: np.random.Generator, size: int | None) -> Simulation:
+        """Simulation `index`. With a `size`, a random subsample of that same data set."""
+
+    def derive(self, values: Values, data: Data) -> Values:
+        """The test quantities other than the parameters. Every array's first axis is the draw."""
+
+    def sketch(self, data: Data) -> dict[str, Array]:
+        """Samples whose histograms show what a data set looks like, by axis label."""

@@ -1,0 +1,30 @@
+"""What the engine knows of any job: numbered fits, and the code that makes them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+from sbc_dropout.engine.code import Builtin
+from sbc_dropout.engine.fit import Fit
+
+
+class Runner(Protocol):
+    """A job inside a worker, set up and ready."""
+
+    @property
+    def batch(self) -> int:
+        """How many fits it likes at once."""
+
+    def run(self, indices: Sequence[int]) -> list[Fit]:
+        """A fit that fails is a FailedFit. An exception stops the whole run."""
+
+
+@dataclass(frozen=True)
+class Order:
+    label: str
+    key: str  # under which its fits are stored
+    runner: Builtin  # in a worker, `runner(job)` is a Runner
+    job: object
+    indices: range
+    timeout: float | None = None
+    has_user_code: bool = False

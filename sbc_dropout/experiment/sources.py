@@ -1,0 +1,37 @@
+"""Settings that stand for data: a file, a value, or a function that returns one."""
+
+from pathlib import Path
+from typing import cast
+
+import numpy as np
+
+from sbc_dropout.core.errors import describe
+from sbc_dropout.core.records import Data
+from sbc_dropout.engine.code import user_code
+
+
+def produce(source: object, folder: Path) -> object:
+    """The value itself, or what the function that it names returns."""
+    if not callable(source) and not (isinstance(source, str) and ".py:" in source):
+        return source
+    try:
+        function = source if callable(source) else user_code(source, folder).load()
+        return function()
+    except Exception as error:
+        raise ValueError(describe(error)) from None
+
+
+def load_table(source: object, folder: Path) -> Data:
+    """From a file, a DataFrame, a mapping of columns, or a function that returns one."""
+    source = produce(source, folder)
+    if isinstance(source, str | Path):
+        from sbc_dropout.tables.frame import read_columns
+
+        return read_columns(folder / Path(source).expanduser())
+    if source is None:
+        return {}
+    if not hasattr(source, "items"):
+        raise ValueError("it should be a file, a mapping of columns, or file.py:function.")
+    # A plain number stays one, since a model may use it as a size.
+    columns = {str(name): x if np.isscalar(x) else np.asarray(x) for name, x in source.items()}
+    return cast(Data, columns)

@@ -1,0 +1,47 @@
+"""What the samplers in JAX share: one compiled run, repeated for each chain."""
+
+from collections.abc import Callable, Mapping, Sequence
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from sbc_dropout.core.protocols import Target
+from sbc_dropout.core.records import Array, Data, Values
+from sbc_dropout.frameworks.jax_setup import compile_for_cpu, random_key
+
+type Draws = dict[str, jax.Array]
+_START_RADIUS, _START_TRIES = 2.0, 100  # as NumPyro's and Stan's
+# For BlackJAX's L-BFGS. Its own tolerance is relative to the log density, so with many observations
+# it stops several posterior SDs short of the mode.
+TIGHT_SEARCH = {"ftol": 1e-14, "maxls": 50}
+
+
+def compile_runs[Run](
+    target: Target, count: int, run: Callable[[Data, jax.Array], Run]
+) -> Callable[[Data, int], list[Run]]:
+    """From `run(inputs, key)`, a function of a data set and a seed that makes `count` runs."""
+    compiled = compile_for_cpu(lambda data, seed: run(data, random_key(seed)), target.example, 0)
+
+    def run_all(data: Data, seed: int) -> list[Run]:
+        inputs = target.inputs(data)
+        seeds = np.random.default_rng(seed).integers(2**62, size=count).tolist()
+        return jax.device_get([compiled(inputs, each) for each in seeds])
+
+    return run_all
+
+
+def stack_runs(runs: Sequence[Mapping[str, jax.Array | Array]]) -> Values:
+    return {name: np.array([run[name] for run in runs]) for name in runs[0]}
+
+
+def draw_start(
+    log_density: Callable[[jax.Array], jax.Array], size: int, key: jax.Array
+) -> jax.Array:
+    """A random point near the origin: the first one tried at which the density is finite."""
+    points = jax.random.uniform(key, (_START_TRIES, size), float, -_START_RADIUS, _START_RADIUS)
+
+    def is_impossible(index: jax.Array) -> jax.Array:
+        return (index < _START_TRIES - 1) & ~jnp.isfinite(log_density(points[index]))
+
+    return points[jax.lax.while_loop(is_impossible, lambda index: index + 1, jnp.array(0))]
