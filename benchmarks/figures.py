@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 from matplotlib.figure import Figure
 
-from benchmarks import checker
+from benchmarks import planted
 from sbc_dropout import rebuild_report
 from sbc_dropout.report.panels import BAND, GUIDE, colour
 from sbc_dropout.stats.uniformity import ecdf_band
@@ -48,7 +48,7 @@ def failures(simulations=300):
     grid = figure.subplots(2, len(FAILURES), sharey="row", sharex="row")
     points, low, high = ecdf_band(simulations)
     for (top, bottom), (title, (fault, slow, name)) in zip(grid.T, FAILURES.items(), strict=True):
-        ranks, pairs, _ = checker.fit_all(simulations, fault, slow, np.random.default_rng(1))
+        ranks, _, pairs, _ = planted.fit_all(simulations, fault, np.random.default_rng(1), slow)
         pit = ranks.loc[ranks["quantity"] == name, "pit"].to_numpy()
         top.fill_between(points, low - points, high - points, color=BAND)
         top.plot(points, (pit[:, None] <= points).mean(axis=0) - points, color=colour(0))

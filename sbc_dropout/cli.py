@@ -1,10 +1,11 @@
 """The command line. Each command imports what it needs, so that `--help` is quick."""
 
 import argparse
+import contextlib
 import os
 import signal
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from importlib import resources
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -28,9 +29,9 @@ _DATA_OPTIONS = {
 def main(arguments: Sequence[str] | None = None) -> int:
     """Exit status: 0 done; 1 an `expect` was not met; 2 bad input; 130 stopped."""
     options = _parser().parse_args(arguments)
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # A cluster's Ctrl-C.
     try:
-        return options.command(options)
+        with _interruptible():
+            return options.command(options)
     except InputError as error:
         print(f"error: {error}", file=sys.stderr)
         return 2
@@ -44,6 +45,27 @@ def main(arguments: Sequence[str] | None = None) -> int:
             file=sys.stderr,
         )
         return 130
+
+
+@contextlib.contextmanager
+def _interruptible() -> Iterator[None]:
+    """Ctrl-C, or a cluster's SIGTERM, is raised again if a library swallows it."""
+    received: list[int] = []
+
+    def interrupt(number: int, _: object) -> None:
+        received.append(number)
+        raise KeyboardInterrupt
+
+    before = {
+        number: signal.signal(number, interrupt) for number in (signal.SIGINT, signal.SIGTERM)
+    }
+    try:
+        yield
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)
+        if received:  # It may also have been turned into another error, as an import does.
+            raise KeyboardInterrupt
 
 
 def _run(options: argparse.Namespace) -> int:
@@ -85,11 +107,12 @@ def _report(options: argparse.Namespace) -> int:
 
 
 def _simulate(options: argparse.Namespace) -> int:
-    from sbc_dropout.dropout.simulate import write_survey
+    from sbc_dropout.dropout.simulate import free_path, write_survey
 
     settings = _survey_settings(options) | _given(options, "model", "respondents")
-    beside = write_survey(options.out, settings, dict(options.set), options.wide)
-    print(f"Simulated responses: {options.out}\nTheir true parameters: {beside}")
+    path = options.out or free_path(Path("simulated.csv"))
+    beside = write_survey(path, settings, dict(options.set), options.wide)
+    print(f"Simulated responses: {path}\nTheir true parameters: {beside}")
     return 0
 
 
@@ -190,7 +213,7 @@ def _parser() -> argparse.ArgumentParser:
 
     simulate = command("simulate", _simulate, "Write a simulated survey, and its truth beside it.")
     add = simulate.add_argument
-    add("--out", type=Path, default="simulated.csv", metavar="FILE", help=".csv, .tsv or .tab")
+    add("--out", type=Path, metavar="FILE", help=".csv, .tsv or .tab; default: simulated.csv")
     add("--wide", action="store_true", help="one column an item, in place of one count a person")
     add("--respondents", type=int, metavar="N", help="default: 23680")
     add("--model", help="default: model3")

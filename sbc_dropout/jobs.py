@@ -4,21 +4,24 @@ from __future__ import annotations
 
 import os
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple, cast
 
 from sbc_dropout.calibration.own_models import ModelCalibration, plan_models
 from sbc_dropout.calibration.plan import Plan
+from sbc_dropout.calibration.study import ModelStudy
 from sbc_dropout.comparison.planning import plan_comparison
 from sbc_dropout.comparison.settings import Comparison
 from sbc_dropout.core.errors import StoreError
 from sbc_dropout.dropout.planning import plan_posterior_sbc, plan_surveys
 from sbc_dropout.dropout.settings import ANALYSIS_FILES, Analysis, SurveyCalibration
-from sbc_dropout.engine.folder import claim
+from sbc_dropout.engine.code import digest
+from sbc_dropout.engine.folder import claim, default_folder
 from sbc_dropout.engine.running import Execution, open_engine
+from sbc_dropout.engine.schedule import Reused
 from sbc_dropout.engine.store import FILE_NAME, open_store
 from sbc_dropout.experiment.document import Document
 from sbc_dropout.experiment.fields import Header
-from sbc_dropout.report.files import CALIBRATION_FILES, COMPARISON_FILES
+from sbc_dropout.report.files import CALIBRATION_FILES, COMPARISON_FILES, REPORT_FILES
 
 if TYPE_CHECKING:
     from sbc_dropout.calibration.results import Results
@@ -34,14 +37,10 @@ def run(document: Document, out: Out, execution: Execution) -> Results | Compari
         if "data" in document.settings:
             return _analyse(document, out, execution)
         if "study" in document.settings:
-            study = ModelCalibration.model_validate(document.settings)
-            plan = plan_models(study, _name(study, document), document.folder)
-        elif "compare" in document.settings:
+            return _calibrate_model(document, out, execution)
+        if "compare" in document.settings:
             return _compare(document, out, execution)
-        else:
-            surveys = SurveyCalibration.model_validate(document.settings)
-            plan = plan_surveys(surveys, _name(surveys, document), document.folder)
-        return _calibrate(plan, _folder(plan.name, out), execution)
+        return _calibrate_surveys(document, out, execution)
 
 
 def rebuild_report(folder: Path) -> Results:
@@ -50,30 +49,64 @@ def rebuild_report(folder: Path) -> Results:
             f"{folder} holds no {FILE_NAME}. Name the folder that a calibration wrote."
         )
     with claim(folder, CALIBRATION_FILES):
-        return _report_calibration(folder, None)
+        return _report_calibration(folder, None, None)
 
 
 def _name(settings: Header, document: Document) -> str:
     return settings.name or Header(name=document.stem[:80]).name or ""
 
 
-def _folder(name: str, out: Out) -> Path:
-    return Path("reports", name) if out is None else Path(out)
+class _Place(NamedTuple):
+    folder: Path
+    owner: str | None = None
 
 
-def _calibrate(plan: Plan, folder: Path, execution: Execution) -> Results:
-    with claim(folder, CALIBRATION_FILES):
-        with open_engine(folder, execution) as engine:
-            engine.run(plan.orders(), plan.manifest(engine.workers.slots()).model_dump_json())
-        return _report_calibration(folder, plan)
+def _place(settings: Header, document: Document, out: Out, *inputs: object) -> _Place:
+    """`inputs` tell this run's input from another's, which a default folder must never replace."""
+    owner = digest([document.path and os.path.relpath(document.path), *inputs])
+    usual = Path("reports", _name(settings, document))
+    if out is not None or (settings.name and not document.path):  # The caller chose it.
+        return _Place(usual if out is None else Path(out), owner)
+    results = (FILE_NAME, *REPORT_FILES)
+    return _Place(default_folder(usual, owner, results, adopt=bool(document.path)), owner)
 
 
-def _report_calibration(folder: Path, plan: Plan | None) -> Results:
+def _origin(source: object, content: object) -> object:
+    """A file is the same input however it is edited. Other data are known by their content."""
+    return os.path.normpath(source) if isinstance(source, str | os.PathLike) else content
+
+
+def _calibrate_surveys(document: Document, out: Out, execution: Execution) -> Results:
+    settings = SurveyCalibration.model_validate(document.settings)
+    plan = plan_surveys(settings, _name(settings, document), document.folder)
+    inputs = () if document.path else (plan.seed, plan.approaches[0].job.study)
+    return _calibrate(plan, _place(settings, document, out, *inputs), execution)
+
+
+def _calibrate_model(document: Document, out: Out, execution: Execution) -> Results:
+    settings = ModelCalibration.model_validate(document.settings)
+    plan = plan_models(settings, _name(settings, document), document.folder)
+    study = cast(ModelStudy, plan.approaches[0].job.study)
+    inputs = [study.model.origin, _origin(settings.study.table, study.table)]
+    if not document.path:
+        inputs += [plan.seed, study.datasets, study.simulator and study.simulator.origin]
+    return _calibrate(plan, _place(settings, document, out, *inputs), execution)
+
+
+def _calibrate(plan: Plan, place: _Place, execution: Execution) -> Results:
+    with claim(place.folder, CALIBRATION_FILES, place.owner):
+        with open_engine(place.folder, execution) as engine:
+            manifest = plan.manifest(engine.workers.slots())
+            reused = engine.run(plan.orders(), manifest.model_dump_json())
+        return _report_calibration(place.folder, plan, reused)
+
+
+def _report_calibration(folder: Path, plan: Plan | None, reused: Reused | None) -> Results:
     from sbc_dropout.calibration.collecting import load_results
     from sbc_dropout.calibration.page import write_calibration
 
     with open_store(folder) as store:
-        results = load_results(store, folder, plan)
+        results = load_results(store, folder, plan, reused)
     write_calibration(results)
     return results
 
@@ -87,12 +120,16 @@ def _analyse(document: Document, out: Out, execution: Execution) -> AnalysisResu
     plan = None
     if settings.posterior_sbc:
         plan = plan_posterior_sbc(settings, responses.starters(), name, document.folder)
-    folder = _folder(name, out)
-    with claim(folder, ANALYSIS_FILES):
+    content = [responses.rows[column].to_numpy() for column in ("answered", "people")]
+    origin = _origin(settings.data.path, content)
+    folder, owner = _place(settings, document, out, origin, settings.data.sheet)
+    with claim(folder, ANALYSIS_FILES, owner):
         from sbc_dropout.dropout.responses.page import write_analysis
         from sbc_dropout.dropout.responses.run import analyse
 
-        posterior_sbc = _calibrate(plan, folder / "posterior_sbc", execution) if plan else None
+        posterior_sbc = (
+            _calibrate(plan, _Place(folder / "posterior_sbc"), execution) if plan else None
+        )
         with open_engine(folder, execution) as engine:
             results = analyse(settings, responses, name, folder, engine, posterior_sbc)
         write_analysis(results)
@@ -102,9 +139,10 @@ def _analyse(document: Document, out: Out, execution: Execution) -> AnalysisResu
 def _compare(document: Document, out: Out, execution: Execution) -> ComparisonResults:
     settings = Comparison.model_validate(document.settings)
     name = _name(settings, document)
-    jobs = plan_comparison(settings, document.folder)
-    folder = _folder(name, out)
-    with claim(folder, COMPARISON_FILES):
+    jobs, codes, table = plan_comparison(settings, document.folder)
+    models = [] if document.path else [code.origin for code in codes]
+    folder, owner = _place(settings, document, out, _origin(settings.compare.table, table), models)
+    with claim(folder, COMPARISON_FILES, owner):
         from sbc_dropout.comparison.page import write_comparison
         from sbc_dropout.comparison.pipeline import compare
 

@@ -2,7 +2,9 @@
 
 import sys
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -16,9 +18,10 @@ from sbc_dropout.engine.fit import FailedFit, Fit, RankedFit, ScoredFit, timed_o
 from sbc_dropout.engine.seeds import stream
 from sbc_dropout.engine.store import Store
 from sbc_dropout.stats import paired
+from sbc_dropout.stats.accuracy import add_z_and_contraction
 from sbc_dropout.stats.cost import Timing
-from sbc_dropout.stats.scores import COLUMNS, ESS_BULK, ESS_FOLDED
-from sbc_dropout.stats.verdicts import add_z_and_contraction, decide, judge_quantities
+from sbc_dropout.stats.scores import COLUMNS, ESS_BULK, ESS_FOLDED, complete_scores
+from sbc_dropout.stats.verdicts import Evidence, Judgement, Reference, judge
 
 _FIT_COLUMNS = {
     "simulation": "int",
@@ -30,25 +33,90 @@ _FIT_COLUMNS = {
     "worst_rhat": "float",
     "rejected": "Int64",
 }
+_MOST_CIRCUMSTANCES = 60
 
 
-def load_results(store: Store, folder: Path, plan: Plan | None = None) -> Results:
+def load_results(
+    store: Store,
+    folder: Path,
+    plan: Plan | None = None,
+    reused: Mapping[str, Collection[int]] | None = None,
+) -> Results:
+    """`reused` has, by key, the simulations that this run took from the store."""
     manifest = Manifest.model_validate_json(store.manifest())
-    approaches = {
-        label: _load_approach(store, entry, manifest.seed)
-        for label, entry in manifest.approaches.items()
-    }
+    series = {entry.key: _Series(store, entry) for entry in _longest_first(manifest)[::-1]}
+    approaches = {}
+    for label, entry in manifest.approaches.items():
+        own = series[entry.key] if series[entry.key].entry == entry else _Series(store, entry)
+        reference = (
+            _load_reference(store, entry, series, manifest.seed) if entry.reference else None
+        )
+        approaches[label] = _load_approach(store, own, reference, (reused or {}).get(entry.key))
     return Results(approaches, _load_opinions(store, manifest.opinions), manifest, folder, plan)
 
 
+def _longest_first(manifest: Manifest) -> list[Entry]:
+    entries = list(manifest.approaches.values())
+    entries += [entry.reference for entry in entries if entry.reference]
+    return sorted(entries, key=lambda entry: -entry.simulations)
+
+
+class _Series:
+    """One entry's stored fits, read when they are first needed."""
+
+    def __init__(self, store: Store, entry: Entry) -> None:
+        self._store = store
+        self.entry = entry
+
+    @cached_property
+    def fits(self) -> list[Fit]:
+        return list(_fits(self._store, self.entry))
+
+    @cached_property
+    def scored(self) -> list[ScoredFit]:
+        return [fit for fit in self.fits if isinstance(fit, ScoredFit)]
+
+    @cached_property
+    def evidence(self) -> Evidence:
+        failed = np.array([isinstance(fit, FailedFit) for fit in self.fits], dtype=bool)
+        return Evidence(
+            ranks=_rank_table(self.scored),
+            parameters=self.scored[0].parameters if self.scored else (),
+            unconverged=sum(not fit.converged for fit in self.scored),
+            failed=failed,
+            circumstances=_circumstance_table(self.fits) if failed.any() else {},
+        )
+
+    @cached_property
+    def by_ranks(self) -> Judgement:
+        return judge(self.evidence)
+
+
+def _circumstances(fit: Fit) -> dict[str, float]:
+    if isinstance(fit, ScoredFit):
+        return dict(zip(fit.names, fit.scores[:, 0].tolist(), strict=True)) | fit.summaries
+    return fit.circumstances if isinstance(fit, FailedFit) else {}
+
+
+def _circumstance_table(fits: Sequence[Fit]) -> dict[str, Array]:
+    """Scalars first, since a long vector would only dilute the search."""
+    table = pd.DataFrame(list(map(_circumstances, fits)), dtype=float)
+    names = sorted(table.columns, key=lambda name: "[" in name)[:_MOST_CIRCUMSTANCES]
+    return {name: table[name].to_numpy() for name in names}
+
+
 def _fits(
-    store: Store, entry: Entry, stop: int | None = None, draws: bool = False
+    store: Store, entry: Entry, indices: range | None = None, draws: bool = False
 ) -> Iterator[Fit]:
     """A fit stored under a looser time limit counts as it would have under this one."""
     limit = entry.timeout or np.inf
-    for fit in store.fits(entry.key, range(stop or entry.simulations), draws):
+    for fit in store.fits(entry.key, indices or range(entry.simulations), draws):
         if fit.seconds > limit:
-            yield timed_out(fit.simulation, limit)
+            yield replace(timed_out(fit.simulation, limit), circumstances=_circumstances(fit))
+        elif isinstance(fit, ScoredFit) and fit.scores.shape[1] < len(COLUMNS):
+            whole = store.fit(entry.key, fit.simulation)
+            assert isinstance(whole, ScoredFit)
+            yield replace(fit, scores=complete_scores(whole.scores, whole.draws))
         elif not (isinstance(fit, FailedFit) and fit.timed_out) or fit.seconds == limit:
             yield fit
 
@@ -86,48 +154,46 @@ def _smallest_ess(fits: Sequence[ScoredFit]) -> float:
     return float(pd.Series(smallest, dtype=float).median())
 
 
-def _load_approach(store: Store, entry: Entry, seed: int) -> ApproachResults:
-    stored = list(_fits(store, entry))
-    scored = [fit for fit in stored if isinstance(fit, ScoredFit)]
-    parameters = list(scored[0].parameters) if scored else []
-    fits, ranks = _fit_table(stored), _rank_table(scored)
-    pairs, left_out = _load_pairs(store, entry, seed)
-    quantities = judge_quantities(ranks, pairs)
-    failed = len(stored) - len(scored)
-    unconverged = sum(not fit.converged for fit in scored)
-    flagged = list(quantities.loc[quantities["flagged"], "quantity"])
-    seen = quantities.loc[quantities["quantity"].isin(parameters), "detectable_shift"].max()
+def _load_approach(
+    store: Store, series: _Series, reference: Reference | None, reused: Collection[int] | None
+) -> ApproachResults:
+    entry, stored, scored, evidence = series.entry, series.fits, series.scored, series.evidence
+    judgement = judge(evidence, reference) if reference else series.by_ranks
+    fits = _fit_table(stored)
+    pairs = reference.pairs if reference else _pair_table([])
     ess, seconds = _smallest_ess(scored), fits["seconds"].mean()
     others = [entry.reference, *entry.timings] if entry.reference else entry.timings
     summary = Summary(
-        verdict=decide(len(stored), failed + unconverged, bool(flagged), seen),
+        verdict=judgement.verdict,
         model=entry.model,
         sampler=entry.sampler,
-        flagged=flagged,
+        flagged=list(judgement.faults),
         simulations=len(stored),
-        failed=failed,
-        unconverged=unconverged,
+        reused=None if reused is None else sum(fit.simulation in reused for fit in stored),
+        failed=len(stored) - len(scored),
+        unconverged=evidence.unconverged,
         divergent=sum(bool(fit.divergences) for fit in scored),
         divergences=sum(fit.divergences or 0 for fit in scored),
         rejected=sum(fit.rejected for fit in scored),
-        detectable_shift=seen,
+        detectable_shift=judgement.detectable_shift,
+        detectable_share=judgement.detectable_share,
         seconds_per_fit=seconds,
         ess_bulk=ess,
         ess_per_second=ess / seconds if seconds else np.nan,
         planned=entry.simulations,
         missing=entry.simulations - len(stored) + sum(_missing(store, other) for other in others),
         pairs=pairs["simulation"].nunique(),
-        pairs_left_out=left_out,
+        pairs_left_out=reference.left_out if reference else 0,
         setup_seconds=store.setup_seconds(entry.key),
     )
     return ApproachResults(
         entry=entry,
         summary=summary,
-        quantities=quantities,
-        ranks=ranks,
+        judgement=judgement,
+        ranks=evidence.ranks,
         fits=fits,
         pairs=pairs,
-        parameters=parameters,
+        parameters=list(evidence.parameters),
         notes=Counter(note for fit in scored for note in _notes(fit)),
         sketches=[fit.sketch for fit in scored if fit.sketch],
         worst=_load_worst(store, entry, scored),
@@ -167,12 +233,19 @@ def _pair_ess(fit: ScoredFit) -> Array:
     return np.fmin(fit.scores[:, ESS_BULK], fit.scores[:, ESS_FOLDED])
 
 
-def _load_pairs(store: Store, entry: Entry, seed: int) -> tuple[pd.DataFrame, int]:
-    """The pairs, and how many were left out because the reference could not be relied on."""
-    rows, left_out, reference = [], 0, entry.reference
-    for fit in _fits(store, entry, reference.simulations, draws=True) if reference else ():
-        assert reference is not None
-        other = store.fit(reference.key, fit.simulation)
+def _pair_table(rows: Sequence[tuple[object, ...]]) -> pd.DataFrame:
+    return pd.DataFrame(rows, columns=["simulation", "quantity", *paired.Pair._fields])
+
+
+def _load_reference(
+    store: Store, entry: Entry, series: Mapping[str, _Series], seed: int
+) -> Reference:
+    """A pair is left out where the reference's fit can't be relied on."""
+    reference = entry.reference
+    assert reference is not None
+    rows, left_out = [], 0
+    for fit in _fits(store, entry, range(reference.simulations), draws=True):
+        other = next(_fits(store, reference, range(fit.simulation, fit.simulation + 1), True), None)
         if not isinstance(fit, ScoredFit) or other is None:
             continue
         if not isinstance(other, ScoredFit) or not other.converged or other.doubted:
@@ -183,7 +256,10 @@ def _load_pairs(store: Store, entry: Entry, seed: int) -> tuple[pd.DataFrame, in
         for name, draws, ess, other_draws, other_ess in zip(*columns, strict=True):
             found = paired.compare(draws.ravel(), ess, other_draws.ravel(), other_ess, rng)
             rows.append((fit.simulation, name, *found))
-    return pd.DataFrame(rows, columns=["simulation", "quantity", *paired.Pair._fields]), left_out
+    if reference.is_exact:
+        return Reference(_pair_table(rows), left_out)
+    own = series[reference.key]
+    return Reference(_pair_table(rows), left_out, (own.evidence, own.by_ranks))
 
 
 def _load_opinions(store: Store, opinions: Mapping[str, Entry]) -> pd.DataFrame:

@@ -46,6 +46,11 @@ class Entry(_Stored):
     reference: Entry | None = None
     timings: tuple[Entry, ...] = ()
 
+    @property
+    def is_exact(self) -> bool:
+        """A subject's own reference is checked against known answers, and gauges its own error."""
+        return self.adapter == "reference" and not self.about.startswith("Your function")
+
 
 class Manifest(_Stored):
     name: str

@@ -48,7 +48,7 @@ def plan_models(settings: ModelCalibration, name: str, folder: Path) -> Plan:
     truths = "ready-made" if study.datasets else "posterior" if study.posterior else "prior"
     described = {"Model": study.model.name, "True parameters": f"{truths} draws"}
     subject = Subject(title=f"data sets of {study.model.name}", settings=described)
-    return Plan(name, settings.seed, subject, approaches, reference)
+    return Plan(name, settings.seed, subject, approaches, reference, settings.reference)
 
 
 def _study(section: StudySection, folder: Path) -> ModelStudy:

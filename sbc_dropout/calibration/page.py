@@ -12,8 +12,8 @@ from sbc_dropout.report.exports import write_csv, write_summary
 from sbc_dropout.report.files import FIT_COLUMNS, PAGE, RANK_COLUMNS, SUMMARY
 from sbc_dropout.report.page import write_page
 from sbc_dropout.report.panels import GUIDE, Chart, colour
+from sbc_dropout.stats.accuracy import LEVELS
 from sbc_dropout.stats.scores import to_pit
-from sbc_dropout.stats.verdicts import LEVELS
 
 _HEADLINE_COLUMNS = 6
 _PANELS_A_CHART = 72
@@ -148,6 +148,7 @@ def describe(results: Results) -> dict[str, object]:
     return dict(results.manifest) | {
         "partial": results.partial,
         "approaches": approaches,
+        "reuse": wording.reuse(results),
         "headline": _most_telling(results, parameters, _HEADLINE_COLUMNS),
         "tabled": _most_telling(results, names, 60),
         "counts": {"parameters": len(parameters), "quantities": len(names), "drawn": len(drawn)},

@@ -15,6 +15,7 @@ from sbc_dropout.engine.orders import Order
 from sbc_dropout.engine.seeds import stream
 from sbc_dropout.engine.software import job_key, software_versions
 
+_USUAL_PAIRS = 40
 _RUNNER = Builtin("sbc_dropout.calibration.runner", "CalibrationRunner")
 
 
@@ -73,18 +74,21 @@ class Plan:
     seed: int
     subject: Subject
     approaches: tuple[Approach, ...]
-    reference: Approach | None = None  # its `simulations` are the most pairs for any approach
+    reference: Approach | None = None
+    pairs: int | None = None  # the most for any approach; by default 40, or all of a named one
     opinions: tuple[Approach, ...] = ()  # other tools' calibrations, shown beside ours
 
     def reference_for(self, approach: Approach) -> Approach | None:
         """The reference on the approach's own subsample."""
-        if self.reference is None or not self.reference.simulations:
+        if self.reference is None or self.pairs == 0:
             return None
         settings = replace(self.reference.job.settings, size=approach.job.settings.size)
         job = replace(self.reference.job, settings=settings)
         if job.key == approach.job.key:
             return None
-        count = min(self.reference.simulations, approach.simulations)
+        fitted = [each.simulations for each in self.approaches if each.job.key == job.key]
+        usual = max([_USUAL_PAIRS, *fitted]) if self.reference in self.approaches else _USUAL_PAIRS
+        count = min(self.pairs or usual, approach.simulations)
         return replace(self.reference, job=job, simulations=count, timings=())
 
     @cached_property

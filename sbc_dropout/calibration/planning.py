@@ -3,7 +3,7 @@
 import shutil
 import subprocess
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
@@ -84,7 +84,7 @@ def named_reference(section: CalibrationSection, approaches: Sequence[Approach])
     by_label = {approach.label: approach for approach in approaches}
     with at("reference_approach"):
         label = choose(section.reference_approach, "approach", by_label)
-    return replace(by_label[label], simulations=section.reference)
+    return by_label[label]
 
 
 def plan_approach(

@@ -11,8 +11,8 @@ from scipy import stats
 
 from sbc_dropout.core.records import Array
 from sbc_dropout.report.panels import BAND, GUIDE, INK, Chart, Row, draw_row
+from sbc_dropout.stats.accuracy import LEVELS
 from sbc_dropout.stats.uniformity import ecdf_band
-from sbc_dropout.stats.verdicts import LEVELS
 
 
 class Series(NamedTuple):

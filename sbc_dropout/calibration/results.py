@@ -22,6 +22,7 @@ from sbc_dropout.engine.store import open_store
 from sbc_dropout.report.shown import ShownAsTable
 from sbc_dropout.stats.cost import Timing
 from sbc_dropout.stats.scores import COLUMNS, flatten, score
+from sbc_dropout.stats.verdicts import Judgement
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -38,12 +39,14 @@ class Summary:
     sampler: str
     flagged: list[str]
     simulations: int
+    reused: int | None  # fits that the run took from the store; None in a rebuilt report
     failed: int
     unconverged: int
     divergent: int  # fits
     divergences: int
     rejected: int
     detectable_shift: float
+    detectable_share: float  # of data sets with a gross error
     seconds_per_fit: float
     ess_bulk: float
     ess_per_second: float
@@ -58,7 +61,7 @@ class Summary:
 class ApproachResults:
     entry: Entry
     summary: Summary
-    quantities: pd.DataFrame  # a row a quantity
+    judgement: Judgement
     ranks: pd.DataFrame  # a row a fit and quantity
     fits: pd.DataFrame
     pairs: pd.DataFrame  # a row a fit and quantity that was compared with the reference
@@ -67,6 +70,10 @@ class ApproachResults:
     sketches: list[dict[str, Bars]]
     worst: ScoredFit | None
     timings: list[Timing]
+
+    @property
+    def quantities(self) -> pd.DataFrame:
+        return self.judgement.quantities
 
 
 @dataclass(frozen=True, repr=False)

@@ -3,11 +3,12 @@
 import copy
 import math
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
 from sbc_dropout.calibration.plan import Job
+from sbc_dropout.calibration.repeats import are_same, resembles
 from sbc_dropout.core.errors import InputError, describe
 from sbc_dropout.core.records import (
     Array,
@@ -19,6 +20,7 @@ from sbc_dropout.core.records import (
     merge_chains,
 )
 from sbc_dropout.engine.fit import Bars, FailedFit, Fit, RankedFit, ScoredFit
+from sbc_dropout.engine.orders import Repeat
 from sbc_dropout.engine.seeds import fit_seed, stream
 from sbc_dropout.stats.diagnostics import RHAT_LIMIT, diagnose
 from sbc_dropout.stats.scores import RHAT, flatten, score
@@ -26,6 +28,13 @@ from sbc_dropout.stats.scores import RHAT, flatten, score
 _STORED_DRAWS = 2000
 _SKETCHES = 6
 _FEWEST_DRAWS = 8
+_SUMMARISED = 4  # outcomes
+_SUMMARIES: dict[str, Callable[[Array], float]] = {
+    "mean": np.mean,
+    "SD": np.std,
+    "minimum": np.min,
+    "maximum": np.max,
+}
 
 
 class CalibrationRunner:
@@ -55,6 +64,20 @@ class CalibrationRunner:
             for index, simulation, result in zip(indices, simulations, results, strict=True)
         ]
 
+    def repeat(self, stored: Fit) -> Repeat:
+        (again,) = self.run([stored.simulation])
+        if are_same(stored, again):
+            return Repeat.SAME
+        (twice,) = self.run([stored.simulation])
+        random = not are_same(again, twice) and resembles(stored, again, twice)
+        return Repeat.RANDOM if random else Repeat.CHANGED
+
+    def circumstances(self, index: int) -> dict[str, float]:
+        simulation = self._job.simulate(index)
+        names, truths = self._true_quantities(simulation)
+        summaries = _summarise(self._job.study.sketch(simulation.data))
+        return dict(zip(names, truths.tolist(), strict=True)) | summaries
+
     def _record(
         self, index: int, simulation: Simulation, result: Posterior | OwnRanks, seconds: float
     ) -> Fit:
@@ -80,7 +103,7 @@ class CalibrationRunner:
         sizes = [np.size(true) for true in truth.values()]
         continuous = np.flatnonzero(np.repeat([x not in study.discrete for x in truth], sizes))
         worst = _worst_rhat(draws[continuous], scores[continuous, RHAT], posterior)
-        samples = study.sketch(simulation.data) if index < _SKETCHES else {}
+        samples = study.sketch(simulation.data)
         step = min(math.ceil(draws[0].size / _STORED_DRAWS), draws.shape[2] // _FEWEST_DRAWS)
         return ScoredFit(
             simulation=index,
@@ -93,7 +116,8 @@ class CalibrationRunner:
             notes=posterior.notes,
             doubted=posterior.doubted,
             rejected=simulation.rejected,
-            sketch={label: _histogram(sample) for label, sample in samples.items()},
+            sketch={k: _histogram(x) for k, x in samples.items()} if index < _SKETCHES else {},
+            summaries=_summarise(samples),
             scores=scores,
             draws=draws[..., ::step],
         )
@@ -150,6 +174,16 @@ def _worst_rhat(continuous: Array, rhat: Array, posterior: Posterior) -> float:
     if (np.ptp(continuous, axis=2) == 0).any():
         return math.inf
     return float(rhat.max(initial=1.0))
+
+
+def _summarise(samples: Mapping[str, Array]) -> dict[str, float]:
+    with np.errstate(all="ignore"):
+        return {
+            f"the {statistic} of {label}": float(function(sample))
+            for label, sample in list(samples.items())[:_SUMMARISED]
+            if sample.size
+            for statistic, function in _SUMMARIES.items()
+        }
 
 
 def _histogram(sample: Array) -> Bars:

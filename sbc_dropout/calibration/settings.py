@@ -46,6 +46,6 @@ Approaches = Annotated[
 
 class CalibrationSection(Section):
     simulations: Simulations = 100
-    reference: Annotated[int, between(0, limits.SIMULATIONS)] = 40
+    reference: Annotated[int, between(0, limits.SIMULATIONS)] | None = None
     reference_approach: str | None = None
     approaches: Approaches

@@ -1,11 +1,13 @@
 """A calibration in plain words."""
 
-import pandas as pd
+import math
 
 from sbc_dropout.calibration.cost_wording import find_twin, full_cost, subsample_cost
 from sbc_dropout.calibration.results import ApproachResults, Results
 from sbc_dropout.core.console import show_table
-from sbc_dropout.report.wording import duration, listing, number
+from sbc_dropout.report.wording import describe_reuse, duration, listing, number
+from sbc_dropout.stats.effects import Size
+from sbc_dropout.stats.regions import Region
 from sbc_dropout.stats.verdicts import SMALL_SHIFT
 
 FAULTS = {
@@ -14,30 +16,57 @@ FAULTS = {
     "wide": "too wide",
     "narrow": "too narrow",
     "strays": "far off at times",
+    "coverage": "misses too often",
     "shape": "wrong shape",
 }
-_MOST_NAMED = 3
+_MOST_NAMED, _MOST_SIMULATIONS = 2, 10
 
 
-def _fault_clause(name: str, row: pd.Series) -> str:
-    if row["fault"] in ("high", "low"):
-        verb = "overestimates" if row["fault"] == "high" else "underestimates"
-        size = "over 100" if abs(row["shift"]) > 100 else f"about {number(abs(row['shift']))}"
-        return f"{verb} {name} by {size} posterior SD"
-    if row["fault"] in ("wide", "narrow"):
-        return f"makes {name}'s intervals {number(row['width_ratio'])} times the right width"
-    if row["fault"] == "strays":
-        return f"is far from the right posterior of {name} in some fits"
-    return f"gets the distribution of {name} wrong"
+def _estimate(size: Size, unit: str) -> str:
+    """Empty for a size that has no interval."""
+    low, high = sorted((abs(size.low), abs(size.high)))
+    if not math.isfinite(low + high):
+        return ""
+    if low > 100:
+        return f"over 100 {unit}"
+    return f"about {number(abs(size.value))} ({number(low)} to {number(high)}) {unit}"
+
+
+def _region(region: Region, subject: str) -> str:
+    side = "or more" if region.above else "or less"
+    return f"{subject} is {number(region.bound, 3)} {side}"
+
+
+def _fault_clause(results: Results, approach: ApproachResults, quantity: str) -> str:
+    fault, name = approach.judgement.faults[quantity], results.symbol(quantity)
+    if fault.size and fault.kind in ("high", "low"):
+        verb = "overestimates" if fault.kind == "high" else "underestimates"
+        size = _estimate(fault.size, "posterior SD")
+        clause = f"{verb} {name} by {size}" if size else f"{verb} {name}"
+    elif fault.size:
+        size = _estimate(fault.size, "times the right width")
+        clause = f"makes {name}'s intervals {size or FAULTS[fault.kind]}"
+    elif fault.kind == "strays":
+        simulations = listing(list(map(str, fault.simulations)), _MOST_SIMULATIONS)
+        where = f"simulation{'s' * (len(fault.simulations) > 1)} {simulations}"
+        clause = f"is far off for {name} in {where if simulations else 'some fits'}"
+    elif fault.kind == "coverage":
+        held = approach.quantities.set_index("quantity")["coverage_0.9"][quantity]
+        clause = f"gives 90% intervals that hold {name} in only {held:.0%} of fits"
+    else:
+        clause = f"gets the distribution of {name} wrong"
+    if not fault.region:
+        return clause
+    where = _region(fault.region, f"its estimate of {results.symbol(fault.region.covariate)}")
+    return f"{clause} in the {fault.region.members.sum():,} fits where {where}"
 
 
 def _faults(results: Results, approach: ApproachResults) -> str:
-    flagged = approach.quantities[approach.quantities["flagged"]]
+    flagged = list(approach.judgement.faults)
     # Derived quantities mostly repeat the parameters' faults.
-    own = flagged[flagged["quantity"].isin(approach.parameters)]
-    named = (own if len(own) else flagged).head(_MOST_NAMED)
-    clauses = [_fault_clause(results.symbol(row["quantity"]), row) for _, row in named.iterrows()]
-    others = [results.symbol(name) for name in flagged["quantity"].drop(named.index)]
+    named = ([name for name in flagged if name in approach.parameters] or flagged)[:_MOST_NAMED]
+    clauses = [_fault_clause(results, approach, name) for name in named]
+    others = [results.symbol(name) for name in flagged if name not in named]
     also = f" Also flagged: {listing(others)}." if others else ""
     return f"{listing(clauses)}.{also}" if clauses else ""
 
@@ -50,23 +79,83 @@ def sentence(results: Results, approach: ApproachResults) -> str:
 
 def _finding(results: Results, approach: ApproachResults) -> str:
     summary, faults = approach.summary, _faults(results, approach)
-    count, seen = summary.simulations, number(summary.detectable_shift)
-    if not count:
+    if not summary.simulations:
         return "No fit has finished yet."
+    troubles = _troubles(results, approach)
     if summary.verdict == "unconverged":
-        troubles = [f"{summary.failed:,} failed"] if summary.failed else []
-        troubles += [f"{summary.unconverged:,} did not converge"] if summary.unconverged else []
-        text = f"Of {count:,} fits, {listing(troubles)}, so its results can't be relied on."
-        return text + (f" As it stands, it {faults}" if faults else "") + _cause(results, approach)
+        stands = f" As it stands, it {faults}" if faults else ""
+        return f"{troubles}, so its results can't be relied on.{_cause(results, approach)}{stands}"
     if summary.verdict == "biased":
-        return faults[0].upper() + faults[1:]
-    if summary.verdict == "inconclusive":
-        return (
-            f"No fault was found, but {count:,} fits would probably miss a shift below {seen} "
-            f"posterior SD. More simulations are needed to rule out {SMALL_SHIFT}."
+        found = faults[0].upper() + faults[1:]
+    elif summary.verdict == "inconclusive":
+        found = _doubt(results, approach)
+    else:
+        found = _assurance(results, approach)
+    unsound = _about_unsound_reference(approach)
+    return " ".join(filter(None, (found, troubles and f"{troubles}.", unsound)))
+
+
+def _troubles(results: Results, approach: ApproachResults) -> str:
+    summary, region = approach.summary, approach.judgement.failure_region
+    failed = f"{summary.failed:,} failed"
+    if region:
+        hits = (approach.fits["status"] != "ok")[region.members].sum()
+        name = region.covariate
+        subject = (
+            f"the true {results.symbol(name)}"
+            if name in approach.quantities["quantity"].values
+            else name
         )
+        failed += f", among them {hits:,} of the {region.members.sum():,} where "
+        failed += _region(region, subject)
+    troubles = [f"{summary.unconverged:,} did not converge"] if summary.unconverged else []
+    troubles += [failed] if summary.failed else []
+    return f"Of {summary.simulations:,} fits, {listing(troubles)}" if troubles else ""
+
+
+def _assurance(results: Results, approach: ApproachResults) -> str:
+    summary = approach.summary
     names = listing([results.symbol(name) for name in approach.parameters])
-    return f"Recovers {names}. A shift of {seen} posterior SD would probably have been seen."
+    share = number(100 * summary.detectable_share)
+    return (
+        f"Recovers {names}. A shift of {number(summary.detectable_shift)} posterior SD would "
+        f"probably have been seen, as would gross errors in {share}% of data sets; a rarer "
+        "fault could have been missed."
+    )
+
+
+def _doubt(results: Results, approach: ApproachResults) -> str:
+    summary, judgement, reference = approach.summary, approach.judgement, approach.entry.reference
+    if judgement.disputed and reference:
+        names = listing([results.symbol(name) for name in judgement.disputed])
+        return (
+            f"It differs from {reference.label} in {names}, so one of the two is wrong, but the "
+            f"truths can't yet tell which. More simulations of {reference.label} would."
+        )
+    shifts = approach.quantities.set_index("quantity")["detectable_shift"][approach.parameters]
+    if not math.isfinite(summary.detectable_shift):
+        return f"No fault was found, but {summary.simulations:,} fits are too few to show one."
+    text = (
+        f"No fault was found, but {summary.simulations:,} fits would probably miss a shift of "
+        f"{results.symbol(shifts.idxmax())} below {number(summary.detectable_shift)} posterior SD. "
+        f"More simulations are needed to rule out {SMALL_SHIFT}."
+    )
+    if reference and judgement.pairs == "doubted":
+        return f"{text} Too many of the reference's fits were in doubt for the pairs to prove more."
+    if reference and judgement.pairs == "counted" and summary.pairs and not reference.is_exact:
+        return (
+            f"{text} It agrees with {reference.label}, which proves no more than is proved of that."
+        )
+    return text
+
+
+def _about_unsound_reference(approach: ApproachResults) -> str:
+    reference = approach.entry.reference
+    if not reference or approach.judgement.pairs != "unsound":
+        return ""
+    return (
+        f"Its pairs were set aside, because the reference, {reference.label}, fails its own tests."
+    )
 
 
 def _cause(results: Results, approach: ApproachResults) -> str:
@@ -103,6 +192,14 @@ def remarks(results: Results, approach: ApproachResults) -> list[str]:
     return list(filter(None, [*said, entry.caveat]))
 
 
+def reuse(results: Results) -> str:
+    summaries = [approach.summary for approach in results.approaches.values()]
+    if any(summary.reused is None for summary in summaries):
+        return ""
+    reused = sum(summary.reused or 0 for summary in summaries)
+    return describe_reuse(reused, sum(summary.simulations for summary in summaries))
+
+
 def objections(results: Results) -> list[str]:
     """Why a test suite should fail."""
     return [
@@ -121,6 +218,8 @@ def show_verdicts(results: Results) -> None:
         cost = f"{summary.simulations:,}", duration(summary.seconds_per_fit)
         rows.append((label, summary.verdict, *cost, what + sentence(results, approach)))
     show_table(("approach", "verdict", "fits", "a fit", "finding"), rows)
+    if line := reuse(results):
+        print(line)
     for label, errors in results.fits.dropna(subset="error").groupby("approach")["error"]:
         print(f"{label}'s first failure: {errors.iloc[0][:300]!r}")
     if results.partial:

@@ -10,7 +10,7 @@ import numpy as np
 from sbc_dropout.core.records import Array, Data, Fitter, Posterior, Settings, Values
 from sbc_dropout.engine.code import Builtin
 from sbc_dropout.engine.orders import Order
-from sbc_dropout.engine.software import job_key
+from sbc_dropout.engine.software import job_key, source_digest
 
 _RUNNER = Builtin("sbc_dropout.comparison.runner", "ComparisonRunner")
 
@@ -39,6 +39,9 @@ class Candidate(Protocol):
 
     def data(self, index: int) -> Data: ...
 
+    def log_density(self, values: Values, data: Data) -> float:
+        """Of one draw and the data."""
+
     def assess(self, posterior: Posterior, data: Data, rng: np.random.Generator) -> Assessment: ...
 
 
@@ -52,10 +55,13 @@ class Job:
     arguments: tuple[object, ...]
     settings: Settings = field(default_factory=Settings)
     has_user_code: bool = False
+    # A posterior this wide, against its prior, is "not identified": half of the variance is left.
+    unsettled_share: float = 0.5**0.5
 
     @cached_property
     def key(self) -> str:
-        return job_key(self.seed, self.label, self.candidate, self.arguments, self.settings)
+        parts = self.seed, self.label, self.candidate, self.arguments, self.settings
+        return job_key(*parts, source_digest())
 
     def load(self) -> Candidate:
         make: Callable[..., Candidate] = self.candidate.load()

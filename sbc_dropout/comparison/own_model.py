@@ -1,5 +1,6 @@
 """One of a user's models as a candidate in a comparison."""
 
+import math
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -48,15 +49,18 @@ class OwnModel:
             raise InputError(
                 "to be compared, a model must observe one outcome and have no potential."
             )
+        if signature.weighted:
+            raise InputError("its likelihood is scaled, so its terms are no predictive densities.")
         (observed,) = signature.observations.values()
-        self._observed = observed.ravel()
+        self._shape = observed.shape
+        self._observed = observed.ravel().astype(float)
         with np.errstate(all="ignore"):
             log_jacobian = self._transform.log_jacobian(self._observed)
         if not np.isfinite([self._observed, log_jacobian]).all():
             raise InputError(
                 f"its outcome has a value that is missing, or that {transform} can't take."
             )
-        self._is_discrete = observed.dtype.kind != "f"
+        self._is_discrete = bool(signature.discrete_outcomes)
         if self._is_discrete and transform != "none":
             raise InputError("a discrete outcome has no Jacobian, so it takes no `transform`.")
         self.discrete = tuple(sorted(signature.discrete))
@@ -66,9 +70,33 @@ class OwnModel:
         self.log_effects = tuple(effects) if transform == "log" else ()
 
     def compile(self, settings: Settings) -> Fitter[Posterior]:
+        self._check_terms()
         careful = Settings(None, *settings.lengths(chains=4, warmup=1000, draws=1000))
         options = NutsOptions(target_accept=0.95)
         return prepare_sampler("nuts", own_data_target(self._model), careful, options)
+
+    def _check_terms(self) -> None:
+        """LOO needs a term for each observation: a number, or a row that is modelled jointly."""
+        signature = self._model.signature
+        anywhere = {name: np.zeros((1, *shape)) for name, shape in signature.shapes.items()}
+        with np.errstate(all="ignore"):
+            terms = self._model.log_likelihood(anywhere, signature.observations).size
+        size = self._observed.size
+        if terms > size:
+            raise InputError(
+                f"its {size:,} observations, of shape {self._shape}, give {terms:,} terms of the "
+                "likelihood. Is a column being broadcast against a row?"
+            )
+        if terms < size and (terms == 1 or terms != math.prod(self._shape[:-1])):
+            raise InputError(
+                f"LOO does not apply to it: its likelihood is one joint term for many of its "
+                f"{size:,} observations, as that of an autoregression or a marginal Gaussian "
+                "process is, so none can be left out alone. State each observation given its past, "
+                "or given latent values."
+            )
+
+    def log_density(self, values: Values, data: Data) -> float:
+        return self._model.log_density(values, data)
 
     def data(self, index: int) -> Data:
         return self._model.signature.observations
@@ -78,16 +106,24 @@ class OwnModel:
         back, log_jacobian = self._transform
         merged = merge_chains(posterior.draws)
         chains, draws = next(iter(posterior.draws.values())).shape[:2]
-        terms = self._model.log_likelihood(merged, data) + log_jacobian(self._observed)
+        terms = self._model.log_likelihood(merged, data)
         replicas = self._replicate(merged, rng)
+        by_term = terms.shape[1], -1
+        # A masked observation's term is 0 in every draw. So may be that of a sure count.
+        used = terms.any(axis=0) | (replicas == self._observed).all(axis=0).reshape(by_term).all(
+            axis=1
+        )
+        terms = terms + log_jacobian(self._observed).reshape(by_term).sum(axis=1)
         outcome = back(self._observed)
+        # Only a point mass is ever drawn exactly, as at a censored or a hurdle model's bound.
+        is_mass = self._is_discrete | np.isin(self._observed, replicas)
         return Assessment(
             draws=dict(posterior.draws),
             prior=self._draw_priors(rng),
             log_likelihood=terms.reshape(chains, draws, -1),
             outcome=outcome,
-            weights=np.ones(outcome.size),
-            is_mass=np.full(outcome.size, self._is_discrete),
+            weights=used.astype(float),
+            is_mass=is_mass.reshape(by_term).any(axis=1),
             checks=_check(outcome, back(replicas)),
             predictions={
                 "mean": back(replicas.mean(axis=0)),

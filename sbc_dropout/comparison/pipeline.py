@@ -22,19 +22,22 @@ def compare(
 ) -> ComparisonResults:
     """Each job's data set 0. A model that runs out of time is named and left unranked."""
     # The later models are mostly the larger ones, and none should be left to run alone at the end.
-    engine.run([job.order(range(1), timeout) for job in reversed(jobs)])
+    reused = engine.run([job.order(range(1), timeout) for job in reversed(jobs)])
     fits, timed_out = {}, {}
     for job in jobs:
         fit = engine.store.fit(job.key, 0)
         if isinstance(fit, FailedFit) and fit.timed_out:
             timed_out[job.label] = fit.error
         else:
-            fits[job.label] = _summarise(job.label, fit)
+            fits[job.label] = _summarise(job, fit)
     if not fits:
         raise InputError(f"no model was fitted within the `timeout` of {timeout:g} s.")
     _check_comparable({label: each.fit for label, each in fits.items()})
     ranking = _rank(fits)
-    run = Run(name, jobs[0].seed, source, software_versions(), describe_hardware(), timed_out)
+    count = sum(len(reused[job.key]) for job in jobs if job.label in fits)
+    run = Run(
+        name, jobs[0].seed, source, software_versions(), describe_hardware(), timed_out, count
+    )
     return ComparisonResults(ranking, str(ranking.index[0]), fits, run, folder)
 
 
@@ -43,14 +46,14 @@ def fit_further(
 ) -> list[FittedModel]:
     """One model on other data sets of its job."""
     engine.run([job.order(indices, timeout)])
-    return [_summarise(job.label, fit) for fit in engine.store.fits(job.key, indices)]
+    return [_summarise(job, fit) for fit in engine.store.fits(job.key, indices)]
 
 
-def _summarise(label: str, fit: Fit | None) -> FittedModel:
+def _summarise(job: Job, fit: Fit | None) -> FittedModel:
     if isinstance(fit, FailedFit):
-        raise SetupError(f"'{label}' could not be fitted. {fit.error}")
+        raise SetupError(f"'{job.label}' could not be fitted. {fit.error}")
     assert isinstance(fit, ModelFit)
-    parameters = summarise_posterior(fit.draws, fit.prior, fit.discrete)
+    parameters = summarise_posterior(fit.draws, fit.prior, fit.discrete, job.unsettled_share)
     if fit.log_effects:
         effects = {name: fit.draws[name] for name in fit.log_effects}
         parameters = parameters.join(percent_effects(effects))
@@ -66,8 +69,21 @@ def _check_comparable(fits: Mapping[str, ModelFit]) -> None:
                 f"'{first}' and '{label}' do not model the same outcome. If one of them observes "
                 "a transform of it, say so, as in `transform: log`."
             )
-        if other.is_mass.any() != fit.is_mass.any() and np.any(fit.outcome % 1):
-            raise InputError(f"of '{first}' and '{label}', one is discrete and one is continuous.")
+        if other.weights.shape != fit.weights.shape:
+            raise InputError(
+                f"'{first}' has {fit.weights.size:,} terms in its likelihood and '{label}' has "
+                f"{other.weights.size:,}, so LOO would leave out different things. State both row "
+                "by row, or both number by number."
+            )
+        if not np.array_equal(other.weights, fit.weights):
+            raise InputError(f"'{first}' and '{label}' mask different observations.")
+        if (differing := (other.is_mass != fit.is_mass) & (fit.weights > 0)).any():
+            mass, density = (first, label) if fit.is_mass[differing][0] else (label, first)
+            raise InputError(
+                f"'{mass}' is discrete and gives probabilities, where '{density}' is continuous "
+                f"and gives densities, for {differing.sum():,} of the observations. The two can't "
+                "be ranked against each other. Give both a discrete distribution there, or neither."
+            )
 
 
 def _rank(fits: Mapping[str, FittedModel]) -> pd.DataFrame:

@@ -4,8 +4,8 @@ from pathlib import Path
 
 from sbc_dropout.comparison.job import Job
 from sbc_dropout.comparison.settings import Comparison
-from sbc_dropout.core.records import Settings
-from sbc_dropout.engine.code import Builtin, user_code
+from sbc_dropout.core.records import Data, Settings
+from sbc_dropout.engine.code import Builtin, UserCode, user_code
 from sbc_dropout.experiment.document import at
 from sbc_dropout.experiment.sources import load_table
 from sbc_dropout.frameworks.loading import portable
@@ -13,7 +13,8 @@ from sbc_dropout.frameworks.loading import portable
 _CANDIDATE = Builtin("sbc_dropout.comparison.own_model", "OwnModel")
 
 
-def plan_comparison(settings: Comparison, folder: Path) -> list[Job]:
+def plan_comparison(settings: Comparison, folder: Path) -> tuple[list[Job], list[UserCode], Data]:
+    """A job for each model; and the models and the table, which are their input."""
     codes = {}
     for label, section in settings.compare.models.items():
         with at("compare", "models", label):
@@ -21,7 +22,7 @@ def plan_comparison(settings: Comparison, folder: Path) -> list[Job]:
     with at("compare", "table"):
         table = load_table(settings.compare.table, folder)
     lengths = Settings(None, settings.chains, settings.warmup, settings.draws)
-    return [
+    jobs = [
         Job(
             seed=settings.seed,
             label=label,
@@ -32,3 +33,4 @@ def plan_comparison(settings: Comparison, folder: Path) -> list[Job]:
         )
         for label, section in settings.compare.models.items()
     ]
+    return jobs, list(codes.values()), table

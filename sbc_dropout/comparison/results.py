@@ -41,6 +41,7 @@ class Run:
     versions: dict[str, str]
     hardware: str
     timed_out: dict[str, str]  # the models that have no fit, and why
+    reused: int  # models whose fits came from the store
 
 
 @dataclass(frozen=True, repr=False)

@@ -1,5 +1,6 @@
 """A comparison's job in a worker: fit, assess, and leave one out."""
 
+import math
 import time
 from collections.abc import Sequence
 from functools import cached_property
@@ -8,8 +9,9 @@ import numpy as np
 
 from sbc_dropout.comparison.job import Job
 from sbc_dropout.core.errors import describe
-from sbc_dropout.core.records import Fitter, Posterior
+from sbc_dropout.core.records import Data, Fitter, Posterior, Values
 from sbc_dropout.engine.fit import FailedFit, Fit, ModelFit
+from sbc_dropout.engine.orders import Repeat
 from sbc_dropout.engine.seeds import fit_seed
 from sbc_dropout.stats.loo import leave_one_out
 
@@ -34,6 +36,23 @@ class ComparisonRunner:
         except (Exception, SystemExit) as error:
             return [FailedFit(index, time.perf_counter() - start, describe(error))]
 
+    def repeat(self, stored: Fit) -> Repeat:
+        """The sampler is ours, so the fit is the same if the model and its data are."""
+        assert isinstance(stored, ModelFit)
+        try:
+            now = self._log_density(stored.draws, self._candidate.data(stored.simulation))
+        except Exception:  # The model no longer has those parameters.
+            return Repeat.CHANGED
+        return (
+            Repeat.SAME if math.isclose(now, stored.log_density, rel_tol=1e-12) else Repeat.CHANGED
+        )
+
+    def circumstances(self, index: int) -> dict[str, float]:
+        return {}  # Real data have no truth.
+
+    def _log_density(self, draws: Values, data: Data) -> float:
+        return self._candidate.log_density({name: x[0, 0] for name, x in draws.items()}, data)
+
     def _fit(self, index: int, start: float) -> ModelFit:
         candidate = self._candidate
         seed = fit_seed(self._job.seed, self._job.label, index)
@@ -56,5 +75,6 @@ class ComparisonRunner:
             is_mass=found.is_mass,
             loo=loo,
             checks=found.checks,
+            log_density=self._log_density(found.draws, data),
             predictions=found.predictions,
         )

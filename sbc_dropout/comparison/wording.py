@@ -6,7 +6,7 @@ import pandas as pd
 
 from sbc_dropout.comparison.results import ComparisonResults
 from sbc_dropout.core.console import show_table
-from sbc_dropout.report.wording import listing, number
+from sbc_dropout.report.wording import describe_reuse, listing, number
 
 
 def unsettled(model: str, parameters: pd.DataFrame, write: Callable[[str], str]) -> list[str]:
@@ -19,9 +19,10 @@ def unsettled(model: str, parameters: pd.DataFrame, write: Callable[[str], str])
     ]
     weak = parameters.index[~parameters["identified"] & (parameters["ridge_with"] == "")]
     if len(weak):
+        share = parameters["prior_share"][weak].min()
         said.append(
             f"In {model}, the data do not identify {listing([write(name) for name in weak])}: "
-            "the posterior is over a third as wide as the prior."
+            f"the posterior is at least {share:.0%} as wide as the prior."
         )
     return said
 
@@ -44,6 +45,10 @@ def unfitted(results: ComparisonResults) -> list[str]:
         f"{name} is not ranked: it gave {error} Raise `timeout` to include it."
         for name, error in results.run.timed_out.items()
     ]
+
+
+def reuse(results: ComparisonResults) -> str:
+    return describe_reuse(results.run.reused, len(results.fits))
 
 
 def unconverged(results: ComparisonResults, name: str) -> list[str]:
@@ -72,8 +77,7 @@ def show_ranking(results: ComparisonResults) -> None:
         flags = ["yes" if row[flag] else "no" for flag in ("fits_data", "converged")]
         rows.append((str(name), number(row["elpd_loo"], 4), behind, *flags))
     show_table(("model", "elpd", "behind", "fits data", "converged"), rows)
-    for line in unfitted(results):
-        print(line)
+    print(*unfitted(results), reuse(results), sep="\n")
 
 
 def show_comparison(results: ComparisonResults) -> None:

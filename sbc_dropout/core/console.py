@@ -8,7 +8,7 @@ from datetime import timedelta
 from rich.console import Console
 from rich.progress import BarColumn, TextColumn, TimeElapsedColumn
 from rich.progress import Progress as Bar
-from rich.table import Table
+from rich.table import Column, Table
 
 from sbc_dropout.core.records import Progress
 
@@ -21,20 +21,29 @@ def _console(stderr: bool = False) -> Console:
 
 @contextlib.contextmanager
 def progress_bar(shown: bool) -> Iterator[Callable[[Progress], None]]:
-    console, logged = _console(stderr=True), time.monotonic()
+    console = _console(stderr=True)
+    logged = time.monotonic()
     live = console.is_terminal or console.is_jupyter
-    columns = BarColumn(), TimeElapsedColumn(), TextColumn("{task.description}")
+    columns = (
+        BarColumn(),
+        TimeElapsedColumn(),
+        TextColumn("{task.description}", markup=False, table_column=Column(overflow="fold")),
+    )
     with Bar(*columns, console=console, transient=True, disable=not (shown and live)) as bar:
         task = bar.add_task("")
 
         def show(progress: Progress) -> None:
             nonlocal logged
             left = progress.seconds_left
-            rest = "setting up" if left is None else f"about {timedelta(seconds=round(left))} left"
-            text = f"{progress.done:,} of {progress.total:,} fits, {rest}"
+            rest = (
+                progress.stage if left is None else f"about {timedelta(seconds=round(left))} left"
+            )
+            text = (
+                f"{progress.done:,} of {progress.total:,} fits, {rest}. {progress.remark}".strip()
+            )
             bar.update(task, completed=progress.done, total=progress.total, description=text)
             if shown and not live and time.monotonic() > logged + _LOG_EVERY:
-                console.print(text)
+                console.print(text, soft_wrap=True)
                 logged = time.monotonic()
 
         yield show

@@ -50,6 +50,9 @@ class LogDensity(Protocol):
     def log_likelihood(self, draws: Values, data: Data) -> Array:
         """(draw, term): a term for each observation, then those of the potentials."""
 
+    def log_density(self, values: Values, data: Data) -> float:
+        """Of one set of parameters and the data together, as the model states it."""
+
     def unconstrained(self, target: Target) -> Unconstrained: ...
 
     def unconstrained_prior(self, target: Target) -> PriorSampler:
@@ -70,9 +73,11 @@ class Signature:
     improper: tuple[str, ...]  # parameters whose priors can't be drawn from
     potentials: tuple[str, ...]  # terms of the density that no forward draw knows of
     outcomes: tuple[str, ...]
+    discrete_outcomes: frozenset[str]  # by their distribution, whatever their data's type
     observations: Data  # the model's own, of those outcomes that it was given
     inputs: frozenset[str]  # the names under which it takes data
     recorded: frozenset[str]  # parameters and deterministics
+    weighted: bool = False  # its likelihood is raised to a power
     labels: dict[str, str] = field(default_factory=dict)  # for names that would mislead
 
 

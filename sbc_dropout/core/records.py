@@ -95,3 +95,5 @@ class Progress(NamedTuple):
     done: int
     total: int
     seconds_left: float | None  # None until every job has been timed
+    stage: str  # what to say until then
+    remark: str = ""  # on work that is slow or stuck

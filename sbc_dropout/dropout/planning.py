@@ -71,9 +71,9 @@ def _plan(
     )
     approaches = plan_approaches(section, planner)
     reference = named_reference(section, approaches) or plan_approach(
-        "reference", ApproachSection(), section.reference, planner
+        "reference", ApproachSection(), 0, planner
     )
-    return Plan(name, seed, subject, approaches, reference, opinions)
+    return Plan(name, seed, subject, approaches, reference, section.reference, opinions)
 
 
 def _simuk_opinions(section: SimukSection, seed: int, study: DropoutStudy) -> tuple[Approach, ...]:

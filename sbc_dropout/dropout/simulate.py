@@ -14,7 +14,7 @@ from sbc_dropout.dropout.models import Model
 from sbc_dropout.dropout.priors import SUPPORT
 from sbc_dropout.dropout.settings import SimulatedSurveys
 from sbc_dropout.dropout.survey import SAPA
-from sbc_dropout.engine.folder import SIGNATURE, check_ours, replacing
+from sbc_dropout.engine.folder import SIGNATURE, check_ours, numbered, replacing
 from sbc_dropout.engine.seeds import stream
 from sbc_dropout.experiment.document import Document
 from sbc_dropout.report.exports import write_summary
@@ -33,6 +33,12 @@ def draw_survey(
 ) -> SimulatedSurvey:
     values, chunks = _simulate(settings, truth, wide)
     return SimulatedSurvey(pd.concat(chunks, ignore_index=True), values)
+
+
+def free_path(usual: Path) -> Path:
+    """A name that neither a table nor a truth has yet."""
+    paths = numbered(usual, usual.suffix)
+    return next(p for p in paths if not (p.exists() or p.with_suffix(".truth.json").exists()))
 
 
 def write_survey(

@@ -1,6 +1,7 @@
 """Functions that a worker will load: ours by name, users' with their source.
 
-Each kind has an `identity`, which changes whenever the code behind it does.
+Each kind has an `identity`, which changes with the code that it names. What that code goes on to
+read is the business of `reuse`.
 """
 
 import ast
@@ -9,13 +10,14 @@ import importlib
 import importlib.util
 import inspect
 import json
+import os
 import pickle
 import sys
 import sysconfig
 import tempfile
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from functools import cache, lru_cache
+from functools import cache, partial
 from importlib import metadata
 from pathlib import Path
 from types import ModuleType
@@ -23,7 +25,12 @@ from typing import Any
 
 import cloudpickle
 
+from sbc_dropout.core.cache import digest_files
 from sbc_dropout.core.errors import InputError, describe
+from sbc_dropout.engine import pickling
+
+_PACKAGE = Path(__file__).resolve().parents[1]
+_shipped: set[Path] = set()  # files that a FileCode brought to this process
 
 
 def digest(value: object) -> str:
@@ -51,7 +58,8 @@ class Builtin:
 
     @property
     def identity(self) -> object:
-        return self.module, self.function
+        file = _PACKAGE.parent / f"{self.module.replace('.', '/')}.py"
+        return self.module, self.function, digest_files([file])
 
     def load(self) -> Any:
         return getattr(importlib.import_module(self.module), self.function)
@@ -72,7 +80,12 @@ class FileCode:
 
     @property
     def identity(self) -> object:
-        return self.name, self.sources, _versions_behind(self.imports)
+        return self.name, self.sources
+
+    @property
+    def origin(self) -> object:
+        """What tells it from other code, however it is edited."""
+        return os.path.relpath(self.path), self.function
 
     def load(self) -> Any:
         for name in self.imports:
@@ -91,21 +104,20 @@ class LiveCode:
 
     name: str
     pickled: bytes
-    file: FileCode | None
 
     @property
     def identity(self) -> object:
         """Its own file's code is in the pickle, so other edits to that file cost no fits."""
-        file = self.file
-        beside = file and [source for source in file.sources if source[0] != file.path.name]
-        libraries = file and _versions_behind(file.imports)
-        return hashlib.sha256(self.pickled).hexdigest(), beside, libraries
+        return hashlib.sha256(self.pickled).hexdigest()
+
+    @property
+    def origin(self) -> object:
+        return self.identity
 
     def load(self) -> Any:
-        return _unpickle(self.pickled)
+        return pickling.loads(self.pickled)
 
 
-_unpickle = lru_cache(maxsize=64)(pickle.loads)
 type UserCode = FileCode | LiveCode
 
 
@@ -151,30 +163,31 @@ def _imported(tree: ast.AST) -> Iterator[str]:
             yield node.module.partition(".")[0]
 
 
+def _is_user_file(path: Path) -> bool:
+    installed = {"site-packages", "dist-packages"} & {*path.parts}
+    homes = Path(sysconfig.get_path("stdlib")), _PACKAGE
+    return not installed and not any(map(path.is_relative_to, homes)) and path.is_file()
+
+
+def is_unlisted_user_file(path: Path) -> bool:
+    """Whether a module's file is the user's, and in no job's key."""
+    return _is_user_file(path) and path.resolve() not in _shipped
+
+
 def _live_code(value: object) -> LiveCode:
-    name, module = getattr(value, "__name__", type(value).__name__), inspect.getmodule(value)
-    path = Path(getattr(module, "__file__", None) or "")
-    own = path.suffix == ".py" and not any(
-        path.is_relative_to(sysconfig.get_path(place)) for place in ("purelib", "stdlib")
-    )
-    if not own or module is None or module.__name__.startswith("sbc_dropout."):
-        return LiveCode(name, cloudpickle.dumps(value), None)
+    name = getattr(value, "__name__", type(value).__name__)
+    inner = value
+    while isinstance(inner, partial):
+        inner = inner.func
+    module = inspect.getmodule(inner)
+    if module is None or not _is_user_file(Path(getattr(module, "__file__", None) or "")):
+        return LiveCode(name, pickling.dumps(value))
     # By value, so that a worker needs no access to the file.
     cloudpickle.register_pickle_by_value(module)
     try:
-        return LiveCode(name, cloudpickle.dumps(value), _file_code(path.resolve(), name))
+        return LiveCode(name, pickling.dumps(value))
     finally:
         cloudpickle.unregister_pickle_by_value(module)
-
-
-@cache
-def _versions_behind(modules: tuple[str, ...]) -> dict[str, str]:
-    foreign = set(modules) - sys.stdlib_module_names
-    found = versions(foreign)
-    if others := foreign - found.keys():  # Slow, so only for modules not named as their package.
-        owners = metadata.packages_distributions()
-        found |= versions(owner for module in others for owner in owners.get(module, ()))
-    return found
 
 
 @cache
@@ -191,9 +204,17 @@ def _import_sources(path: Path, sources: tuple[tuple[str, bytes], ...]) -> Modul
     for loaded in [name for name in sys.modules if name.partition(".")[0] in local]:
         del sys.modules[loaded]
     sys.path.insert(0, str(folder))
+    _shipped.update((folder / name).resolve() for name, _ in sources)
     spec = importlib.util.spec_from_file_location(f"plugin_{digest(sources)}", folder / path.name)
     assert spec is not None
     module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
     # Compiled from the text that was digested: a .pyc can outlive a quick edit.
     exec(compile(dict(sources)[path.name], folder / path.name, "exec"), module.__dict__)
+    # No other process can import it, so its functions travel whole to any that the user starts.
+    cloudpickle.register_pickle_by_value(module)
+    pickling.share(
+        x
+        for x in vars(module).values()
+        if callable(x) and getattr(x, "__module__", "") == spec.name
+    )
     return module

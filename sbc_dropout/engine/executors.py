@@ -1,65 +1,137 @@
-"""One `concurrent.futures` executor, over local cores or a Dask cluster."""
+"""Where tasks run: on local cores, or on a Dask cluster."""
 
 import contextlib
+import logging
+import time
 import uuid
-from collections.abc import Callable, Iterator
-from concurrent.futures import Executor, ThreadPoolExecutor
-from typing import Any, NamedTuple
+from collections.abc import Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any, Protocol
 
 import loky
 
 from sbc_dropout.core import limits
 from sbc_dropout.core.errors import InputError, describe
-from sbc_dropout.engine.sandbox import close_sandboxes
+from sbc_dropout.engine.sandbox import (
+    Activity,
+    Outcome,
+    Task,
+    close_sandboxes,
+    list_activities,
+    run_task,
+)
+
+_PATIENCE = 60  # seconds for a cluster to replace its last worker
+_NOTHING_LOST = "Finished fits are stored: run the same command again to go on."
 
 
-class Workers(NamedTuple):
-    executor: Executor
-    slots: Callable[[], int]  # a cluster may grow while the run goes on
+class Workers(Protocol):
     run: str
 
+    def submit(self, task: Task) -> Future[Outcome]: ...
 
-def open_workers(
-    count: int | None, scheduler: object
-) -> contextlib.AbstractContextManager[Workers]:
+    def slots(self) -> int:
+        """How many tasks can run now. A cluster may grow, shrink or be lost."""
+
+    def activities(self) -> list[Activity]: ...
+
+    def close(self) -> None: ...
+
+
+@contextlib.contextmanager
+def open_workers(count: int | None, scheduler: object) -> Iterator[Workers]:
     """`scheduler` is an address, a Dask client or None."""
     if count is not None and not 1 <= count <= limits.WORKERS:
         raise InputError(f"workers must be from 1 to {limits.WORKERS:,}, not {count}.")
-    return _local(count or loky.cpu_count()) if scheduler is None else _cluster(scheduler)
-
-
-@contextlib.contextmanager
-def _local(count: int) -> Iterator[Workers]:
-    executor, run = ThreadPoolExecutor(count), uuid.uuid4().hex
-    try:
-        yield Workers(executor, lambda: count, run)
-    finally:
-        executor.shutdown(wait=False, cancel_futures=True)
-        close_sandboxes(run)
-
-
-@contextlib.contextmanager
-def _cluster(scheduler: Any) -> Iterator[Workers]:
-    run = uuid.uuid4().hex
     with contextlib.ExitStack() as stack:
-        client = (
-            stack.enter_context(_connect(scheduler)) if isinstance(scheduler, str) else scheduler
-        )
-        executor = client.get_executor(pure=False)
+        if isinstance(scheduler, str):
+            scheduler = stack.enter_context(_connect(scheduler))
+        workers = _Local(count or loky.cpu_count()) if scheduler is None else _Cluster(scheduler)
+        yield stack.enter_context(contextlib.closing(workers))
+
+
+class _Local:
+    def __init__(self, count: int) -> None:
+        self.run = uuid.uuid4().hex
+        self._count = count
+        self._executor = ThreadPoolExecutor(count)
+
+    def submit(self, task: Task) -> Future[Outcome]:
+        return self._executor.submit(run_task, task)
+
+    def slots(self) -> int:
+        return self._count
+
+    def activities(self) -> list[Activity]:
+        return list_activities(self.run)
+
+    def close(self) -> None:
+        self._executor.shutdown(wait=False, cancel_futures=True)
+        close_sandboxes(self.run)
+
+
+class _Cluster:
+    def __init__(self, client: Any) -> None:
+        self.run = uuid.uuid4().hex
+        self._client = client
+        self._executor = client.get_executor(pure=False)
+        self._last_had_workers: float | None = None  # A queued cluster may start with none.
+        self._lost = False
+
+    @contextlib.contextmanager
+    def _reaching_scheduler(self) -> Iterator[None]:
         try:
-            yield Workers(executor, lambda: max(1, sum(client.nthreads().values())), run)
-        finally:
-            executor.shutdown(wait=False)
-            with contextlib.suppress(OSError):  # The cluster may be what failed.
-                client.run(close_sandboxes, run, on_error="ignore")
+            if self._client.status != "running":
+                raise OSError("not connected")
+            yield
+        except Exception:  # Dask has several errors for a closed connection, some of them bare.
+            self._lost = True
+            raise InputError(f"the Dask scheduler no longer answers. {_NOTHING_LOST}") from None
+
+    def submit(self, task: Task) -> Future[Outcome]:
+        with self._reaching_scheduler():
+            return self._executor.submit(run_task, task)
+
+    def slots(self) -> int:
+        with self._reaching_scheduler():
+            count = sum(self._client.nthreads().values())
+        if count:
+            self._last_had_workers = time.monotonic()
+        elif self._last_had_workers and time.monotonic() > self._last_had_workers + _PATIENCE:
+            raise InputError(
+                f"the Dask cluster lost its last worker, and none came in {_PATIENCE} s. "
+                + _NOTHING_LOST
+            )
+        return count
+
+    def activities(self) -> list[Activity]:
+        with self._reaching_scheduler():
+            answers = self._client.run(list_activities, self.run, on_error="ignore")
+        return [activity for answer in answers.values() for activity in answer]
+
+    def close(self) -> None:
+        with contextlib.suppress(InputError):
+            if not self._lost:
+                with self._reaching_scheduler():
+                    self._executor.shutdown(wait=False)
+                    self._client.run(close_sandboxes, self.run, on_error="ignore")
 
 
-def _connect(address: str) -> Any:
+@contextlib.contextmanager
+def _connect(address: str) -> Iterator[object]:
     try:
         from distributed import Client
     except ImportError:
         raise InputError("--scheduler needs Dask: pip install 'sbc-dropout[dask]'") from None
+    # A lost scheduler gets our one sentence, not a traceback for each task.
+    for name in ("distributed.client", "distributed.batched", "distributed.core", "tornado"):
+        logging.getLogger(name).setLevel(logging.CRITICAL)
     try:
-        return Client(address, timeout=10, set_as_default=False)
+        client = Client(address, timeout=10, set_as_default=False)
     except (OSError, ValueError) as error:
         raise InputError(f"no Dask scheduler answers at {address}. {describe(error)}") from None
+    try:
+        yield client
+    finally:
+        with contextlib.suppress(OSError):
+            client.close(timeout=5)

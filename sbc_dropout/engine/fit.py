@@ -1,7 +1,7 @@
 """The records of one fit, as workers send them and the store keeps them."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from sbc_dropout.core.records import Array, Pointwise, Shape, Values
@@ -17,6 +17,8 @@ class Fit:
 class FailedFit(Fit):
     error: str
     timed_out: bool = False
+    # Of a simulation: its true quantities, and summaries of its data.
+    circumstances: dict[str, float] = field(default_factory=dict)
 
 
 def timed_out(simulation: int, limit: float) -> FailedFit:
@@ -41,6 +43,7 @@ class ScoredFit(Fit):
     doubted: bool
     rejected: int
     sketch: dict[str, Bars]  # of the first few data sets
+    summaries: dict[str, float]  # of its data
     scores: Array  # (quantity, stats.scores.COLUMNS)
     draws: Array  # (quantity, chain, draw)
 
@@ -74,4 +77,5 @@ class ModelFit(Fit):
     is_mass: Array  # (term): whether it is a probability, as against a density
     loo: Pointwise
     checks: dict[str, float]  # predictive p-values, by statistic
+    log_density: float  # at its first draw, which shows whether the model has changed since
     predictions: Values  # whatever the subject's page draws

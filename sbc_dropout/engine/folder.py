@@ -1,7 +1,9 @@
 """The output folder: one user at a time, whole files only, and nobody else's files."""
 
 import contextlib
-from collections.abc import Iterator, Mapping
+import glob
+import itertools
+from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 
 from filelock import FileLock, Timeout
@@ -9,11 +11,12 @@ from filelock import FileLock, Timeout
 from sbc_dropout.core.errors import StoreError
 
 SIGNATURE = "written by sbc-dropout"
+_OWNER = ".sbc-dropout-input"  # has a digest of the input whose results the folder holds
 _HEAD = 1 << 16
 
 
 @contextlib.contextmanager
-def claim(folder: Path, signatures: Mapping[str, str]) -> Iterator[None]:
+def claim(folder: Path, signatures: Mapping[str, str], owner: str | None = None) -> Iterator[None]:
     """Lock the folder. `signatures` has, for each file to write, a text that marks it as ours."""
     lock = FileLock(folder / ".sbc-dropout.lock", blocking=False)
     try:
@@ -28,9 +31,36 @@ def claim(folder: Path, signatures: Mapping[str, str]) -> Iterator[None]:
     except OSError as error:
         raise StoreError(f"can't use the folder {folder}: {error.strerror}.") from None
     try:
+        if owner is not None:
+            write_text(folder / _OWNER, owner)
         yield
     finally:
         lock.release()
+
+
+def numbered(path: Path, suffix: str = "") -> Iterator[Path]:
+    """The path, then with -2, -3, … before its `suffix`."""
+    yield path
+    for number in itertools.count(2):
+        yield path.with_name(f"{path.name.removesuffix(suffix)}-{number}{suffix}")
+
+
+def default_folder(usual: Path, owner: str, results: Collection[str], adopt: bool) -> Path:
+    """The usual folder, or a numbered one if that holds the `results` of other input.
+
+    With `adopt`, results that name no owner are taken for this input's.
+    """
+
+    def is_owned(folder: Path) -> bool:
+        return (folder / _OWNER).is_file() and (folder / _OWNER).read_bytes() == owner.encode()
+
+    def is_free(folder: Path) -> bool:
+        unmarked = adopt and not (folder / _OWNER).exists()
+        return unmarked or not any((folder / name).exists() for name in results)
+
+    taken = [usual, *sorted(usual.parent.glob(f"{glob.escape(usual.name)}-[0-9]*"))]
+    taken = [f for f in taken if f == usual or f.name.removeprefix(f"{usual.name}-").isdigit()]
+    return next(filter(is_owned, taken), None) or next(filter(is_free, numbered(usual)))
 
 
 def check_ours(path: Path, signature: str) -> None:

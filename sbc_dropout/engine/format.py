@@ -1,6 +1,7 @@
 """A fit as a row of the store. Every stored name is written out here, and in docs/long-runs.md.
 
-Rows of format 1 are rows of format 2, which adds the status `model`.
+Rows of format 1 are rows of format 2, which adds the status `model`, the details
+`summaries` and `circumstances`, and three columns of scores.
 """
 
 import io
@@ -31,7 +32,8 @@ def encode(fit: Fit) -> Row:
 
     match fit:
         case FailedFit():
-            return row("timeout" if fit.timed_out else "failed", {"error": fit.error})
+            details = {"error": fit.error, "circumstances": fit.circumstances}
+            return row("timeout" if fit.timed_out else "failed", details)
         case RankedFit():
             return row("ranked", {"ranks": fit.ranks, "max_rank": fit.max_rank})
         case ScoredFit():
@@ -50,7 +52,13 @@ def decode(row: Row) -> Fit:
             return RankedFit(row.simulation, row.seconds, details["ranks"], details["max_rank"])
         case "model":
             return _model_fit(row, details)
-    return FailedFit(row.simulation, row.seconds, details["error"], row.status == "timeout")
+    return FailedFit(
+        simulation=row.simulation,
+        seconds=row.seconds,
+        error=details["error"],
+        timed_out=row.status == "timeout",
+        circumstances=details.get("circumstances", {}),
+    )
 
 
 def _to_bytes(array: Array) -> bytes:
@@ -68,6 +76,7 @@ def _scored_details(fit: ScoredFit) -> Details:
         "notes": [*fit.notes, _DOUBTED] if fit.doubted else fit.notes,
         "rejected": fit.rejected,
         "sketch": {label: [bars.counts, bars.edges] for label, bars in fit.sketch.items()},
+        "summaries": fit.summaries,
     }
 
 
@@ -86,6 +95,7 @@ def _scored_fit(row: Row, details: Details) -> ScoredFit:
         doubted=_DOUBTED in details["notes"],
         rejected=details["rejected"],
         sketch={label: Bars(*bars) for label, bars in details.get("sketch", {}).items()},
+        summaries=details.get("summaries", {}),
         scores=np.frombuffer(row.scores, "<f8").reshape(count, -1),
         draws=draws.reshape(count, chains, draws.size // (count * chains)),
     )
@@ -102,6 +112,7 @@ def _model_details(fit: ModelFit) -> Details:
         "divergences": fit.divergences,
         "notes": fit.notes,
         "checks": fit.checks,
+        "log_density": fit.log_density,
     }
 
 
@@ -144,5 +155,6 @@ def _model_fit(row: Row, details: Details) -> ModelFit:
         is_mass=arrays["is_mass"],
         loo=Pointwise(arrays["elpd"], arrays["pareto_k"], arrays["p_loo"]),
         checks=details["checks"],
+        log_density=details["log_density"],
         predictions=values("predictions"),
     )

@@ -2,10 +2,19 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from enum import Enum, auto
 from typing import Protocol
 
 from sbc_dropout.engine.code import Builtin
 from sbc_dropout.engine.fit import Fit
+
+
+class Repeat(Enum):
+    """What came of making a stored fit again."""
+
+    SAME = auto()
+    CHANGED = auto()
+    RANDOM = auto()  # it differs every time, and no more from the stored one than by chance
 
 
 class Runner(Protocol):
@@ -17,6 +26,11 @@ class Runner(Protocol):
 
     def run(self, indices: Sequence[int]) -> list[Fit]:
         """A fit that fails is a FailedFit. An exception stops the whole run."""
+
+    def repeat(self, stored: Fit) -> Repeat: ...
+
+    def circumstances(self, index: int) -> dict[str, float]:
+        """What is known of a data set without its fit, to relate failures to."""
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from sbc_dropout.engine.executors import Workers, open_workers
 from sbc_dropout.engine.orders import Order
-from sbc_dropout.engine.schedule import run_orders
+from sbc_dropout.engine.schedule import Reused, Run
 from sbc_dropout.engine.store import Store, open_store
 
 
@@ -27,12 +27,17 @@ class Engine:
     workers: Workers
     execution: Execution
 
-    def run(self, orders: Sequence[Order], manifest: str | None = None) -> None:
-        """Make the fits that the store lacks. `manifest` is stored once every job is set up."""
+    def run(self, orders: Sequence[Order], manifest: str | None = None) -> Reused:
+        """Make the fits that the store lacks, and say which it had.
+
+        `manifest` is stored once every job is set up.
+        """
         from sbc_dropout.core.console import progress_bar
 
         with progress_bar(self.execution.progress) as show:
-            run_orders(orders, manifest, self.store, self.workers, self.execution.fresh, show)
+            return Run(self.store, self.workers, show).complete(
+                orders, manifest, self.execution.fresh
+            )
 
 
 @contextlib.contextmanager

@@ -3,23 +3,25 @@
 Each thread of the executor, local or on a Dask worker, owns one sandbox.
 """
 
-import contextlib
 import multiprocessing
-import os
 import signal
+import subprocess
 import sys
 import threading
 import time
+import uuid
 from collections.abc import Callable, Sequence
 from concurrent.futures import BrokenExecutor
+from dataclasses import replace
 from typing import NamedTuple
 
-import psutil
 from loky import ProcessPoolExecutor
 
 from sbc_dropout.core.errors import SetupError
+from sbc_dropout.engine import reaper, worker
 from sbc_dropout.engine.fit import FailedFit, Fit, timed_out
-from sbc_dropout.engine.worker import Setup, run_fits, set_up
+from sbc_dropout.engine.orders import Repeat
+from sbc_dropout.engine.pickling import allow_multiprocessing
 
 # One fit takes one core. The last two size XLA's thread pool.
 _ONE_THREAD = (
@@ -31,67 +33,115 @@ WORKER_ENVIRONMENT = dict.fromkeys(_ONE_THREAD, "1") | {
     # loky takes growth of 300 MB for a leak, and would replace a worker for loading a framework.
     "LOKY_MAX_MEMORY_LEAK_SIZE": "1e18",
 }
+_PROBE_LIMIT = 4  # timeouts, for up to two fits that once finished within one
 
 
 class Task(NamedTuple):
-    """Fits of one job. With no indices, only its set-up."""
+    """Fits of one job, or the repeat of a stored fit. With neither, only its set-up."""
 
     run: str
     key: str
     order: bytes
-    indices: Sequence[int] = ()
     timeout: float | None = None
+    indices: Sequence[int] = ()
+    stored: Fit | None = None
 
 
 class Outcome(NamedTuple):
-    setup: Setup
+    setup: worker.Setup
     fits: list[Fit]
+    modules: dict[str, str]  # digests of the user's modules that the worker has loaded
+    repeat: Repeat
+
+
+class Activity(NamedTuple):
+    key: str
+    simulation: int | None  # None during the set-up
+    seconds: float
 
 
 class Sandbox:
     def __init__(self) -> None:
+        self._mark = uuid.uuid4().hex
         self._pool: ProcessPoolExecutor | None = None
-        self._prepared: dict[str, Setup] = {}
+        self._reaper: subprocess.Popen[bytes] | None = None
+        self._prepared: dict[str, worker.Setup] = {}
+        self._modules: dict[str, str] = {}
+        self._current: tuple[str, int | None, float] | None = None
         self._closed = False
         self._lock = threading.Lock()
 
     def run(self, task: Task) -> Outcome:
-        setup = self._prepare(task)
-        fits: list[Fit] = []
-        for start in range(0, len(task.indices), setup.batch):
-            indices = task.indices[start : start + setup.batch]
-            done = self._fit(task, indices)
-            if len(indices) > 1 and all(isinstance(fit, FailedFit) for fit in done):
-                done = [self._fit(task, [index])[0] for index in indices]  # Find the culprit.
-            fits += done
-        return Outcome(setup, fits)
+        self._modules = {}
+        try:
+            setup = self._prepare(task)
+            fits: list[Fit] = []
+            for start in range(0, len(task.indices), setup.batch):
+                fits += self._fit_batch(task, task.indices[start : start + setup.batch])
+            repeat = self._repeat(task, task.stored) if task.stored else Repeat.SAME
+            return Outcome(setup, fits, self._modules, repeat)
+        finally:
+            self._current = None
+
+    def activity(self) -> Activity | None:
+        if (current := self._current) is None:
+            return None
+        key, simulation, start = current
+        return Activity(key, simulation, time.perf_counter() - start)
 
     def close(self) -> None:
         self._closed = True
         self._kill()
+        if self._reaper is not None:
+            self._reaper.kill()
+            self._reaper.communicate()
 
-    def _prepare(self, task: Task) -> Setup:
+    def _prepare(self, task: Task) -> worker.Setup:
         if task.key not in self._prepared:
+            self._current = task.key, None, time.perf_counter()
             try:
-                self._prepared[task.key] = self._call(set_up, None, task.order)
+                self._prepared[task.key] = self._call(worker.set_up, None, task.order)
             except BrokenExecutor as error:
                 self._kill()
                 raise SetupError(_last_words(error)) from None
         return self._prepared[task.key]
 
+    def _fit_batch(self, task: Task, indices: Sequence[int]) -> list[Fit]:
+        fits = self._fit(task, indices)
+        if len(indices) > 1 and all(isinstance(fit, FailedFit) for fit in fits):
+            fits = [self._fit(task, [index])[0] for index in indices]  # Find the culprit.
+        return [self._explained(task, fit) if isinstance(fit, FailedFit) else fit for fit in fits]
+
     def _fit(self, task: Task, indices: Sequence[int]) -> list[Fit]:
         self._prepare(task)
         start = time.perf_counter()
-        fits: list[Fit]
+        self._current = task.key, indices[0], start
         try:
             limit = task.timeout and task.timeout * len(indices)
-            return self._call(run_fits, limit, task.key, indices)
+            fits, modules = self._call(worker.run_fits, limit, task.key, indices)
+            self._modules |= modules
+            return fits
         except TimeoutError:
             fits = [timed_out(index, task.timeout or 0) for index in indices]
         except BrokenExecutor as error:
             fits = [FailedFit(i, time.perf_counter() - start, _last_words(error)) for i in indices]
         self._kill()
         return fits
+
+    def _explained(self, task: Task, fit: FailedFit) -> FailedFit:
+        """Asked apart from the fit, which may have taken its process with it."""
+        self._prepare(task)
+        found = self._call(worker.describe_circumstances, None, task.key, fit.simulation)
+        return replace(fit, circumstances=found)
+
+    def _repeat(self, task: Task, stored: Fit) -> Repeat:
+        self._current = task.key, stored.simulation, time.perf_counter()
+        try:
+            limit = task.timeout and _PROBE_LIMIT * task.timeout
+            return self._call(worker.repeat_fit, limit, task.key, stored)
+        except (TimeoutError, BrokenExecutor):
+            self._kill()
+            return Repeat.CHANGED
 
     def _call[Result](
         self, function: Callable[..., Result], timeout: float | None, *arguments: object
@@ -102,9 +152,9 @@ class Sandbox:
             if self._pool is None:
                 # A Dask worker is a daemon, and daemons may not have children.
                 multiprocessing.current_process()._config["daemon"] = False  # type: ignore[attr-defined]
-                self._pool = ProcessPoolExecutor(
-                    1, initializer=_start, initargs=(os.getpid(),), env=WORKER_ENVIRONMENT
-                )
+                self._reaper = self._reaper or reaper.start_reaper(self._mark)
+                environment = WORKER_ENVIRONMENT | {reaper.MARK: self._mark}
+                self._pool = ProcessPoolExecutor(1, initializer=_start, env=environment)
             future = self._pool.submit(function, *arguments)
         return future.result(timeout)
 
@@ -113,6 +163,7 @@ class Sandbox:
             pool, self._pool, self._prepared = self._pool, None, {}
         if pool is not None:
             pool.shutdown(wait=True, kill_workers=True)
+            reaper.end_processes(self._mark)
 
 
 def _last_words(error: BaseException) -> str:
@@ -120,19 +171,10 @@ def _last_words(error: BaseException) -> str:
     return f"its process died. {codes}".strip()
 
 
-def _start(parent: int) -> None:
+def _start() -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle.
     sys.dont_write_bytecode = True
-    threading.Thread(target=_die_with, args=(parent,), daemon=True).start()
-
-
-def _die_with(parent: int) -> None:
-    while os.getppid() == parent:
-        time.sleep(0.3)
-    for child in psutil.Process().children(recursive=True):
-        with contextlib.suppress(psutil.Error):
-            child.kill()
-    os._exit(1)
+    allow_multiprocessing()
 
 
 _sandboxes: dict[tuple[str, int], Sandbox] = {}
@@ -149,6 +191,12 @@ def _own_sandbox(run: str) -> Sandbox:
 
 def run_task(task: Task) -> Outcome:
     return _own_sandbox(task.run).run(task)
+
+
+def list_activities(run: str) -> list[Activity]:
+    with _registry_lock:
+        own = [sandbox for (owner, _), sandbox in _sandboxes.items() if owner == run]
+    return [activity for sandbox in own if (activity := sandbox.activity())]
 
 
 def close_sandboxes(run: str) -> None:

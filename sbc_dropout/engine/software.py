@@ -18,11 +18,15 @@ def software_versions() -> dict[str, str]:
 
 
 @cache
-def _software() -> str:
-    source = digest_files(Path(__file__).parents[1].rglob("*.py"))
-    return digest([source, software_versions()])
+def source_digest() -> str:
+    return digest_files(Path(__file__).parents[1].rglob("*.py"))
 
 
 def job_key(*parts: object) -> str:
-    """The name under which fits are stored: of the job's own parts, and of the software."""
-    return digest([*parts, _software()])[:32]
+    """The name under which fits are stored: of the job's own parts, and of the versions."""
+    return digest([*parts, _versions()])[:32]
+
+
+@cache
+def _versions() -> object:
+    return software_versions() | {"Python": platform.python_version_tuple()[:2]}

@@ -2,11 +2,13 @@
 
 import contextlib
 import itertools
+import json
 import math
 import sqlite3
 import zlib
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
+from typing import NamedTuple
 
 from sbc_dropout.core.errors import StoreError
 from sbc_dropout.engine.fit import Fit
@@ -15,6 +17,10 @@ from sbc_dropout.engine.format import Row, decode, encode
 FILE_NAME = "store.sqlite"
 FORMAT = 2
 _APPLICATION = 0x53424344  # "SBCD"
+_JOBS = """CREATE TABLE jobs (
+    key TEXT PRIMARY KEY, software TEXT NOT NULL, modules TEXT NOT NULL,
+    unfinished INTEGER NOT NULL, checksum INTEGER NOT NULL
+)"""
 _SCHEMA = f"""
 BEGIN;
 PRAGMA application_id = {_APPLICATION};
@@ -26,40 +32,112 @@ CREATE TABLE fits (
     details TEXT NOT NULL, scores BLOB NOT NULL, draws BLOB NOT NULL, checksum INTEGER NOT NULL,
     PRIMARY KEY (key, simulation)
 );
+{_JOBS};
 COMMIT;
 """
-_TABLES = ("runs", "setups", "fits")
+_TABLES = {1: ("runs", "setups", "fits"), 2: ("runs", "setups", "fits", "jobs")}
+_ASIDE = "~"  # after the key of fits that were set aside
 
 
 class _DamageError(Exception):
     pass
 
 
+class History(NamedTuple):
+    """What made a job's stored fits, beyond what its key says."""
+
+    software: str = ""  # a digest of our source
+    modules: dict[str, str] = {}  # digests of the user's modules, by path  # noqa: RUF012
+    unfinished: bool = False  # its last run was cut short
+
+
 class Store:
     def __init__(self, connection: sqlite3.Connection) -> None:
         self._connection = connection
 
-    def begin_run(self, manifest: str | None, setups: Mapping[str, float], forget: bool) -> None:
+    def upgrade(self) -> None:
+        """Before a run writes. Reading leaves a store of format 1 as it is."""
+        if _read_pragma(self._connection, "user_version") == 1:
+            self._connection.executescript(f"BEGIN; {_JOBS}; PRAGMA user_version = 2; COMMIT;")
+
+    def begin_run(
+        self,
+        manifest: str | None,
+        histories: Mapping[str, History],
+        setups: Mapping[str, float],
+        outdated: Iterable[str],
+    ) -> None:
         with self._connection:
-            self._connection.execute(f"PRAGMA user_version = {FORMAT}")  # Older rows stay valid.
             if manifest is not None:
                 _insert(self._connection, "runs", manifest)
+            for key in outdated:
+                self._set_aside(key)
+            for key, history in histories.items():
+                self._write_history(key, history)
             for key, seconds in setups.items():
                 _insert(self._connection, "setups", key, float(seconds))
-                if forget:
-                    self._connection.execute("DELETE FROM fits WHERE key = ?", (key,))
 
-    def add(self, key: str, fits: Iterable[Fit]) -> None:
+    def add(self, key: str, fits: Iterable[Fit], history: History) -> None:
         with self._connection:
+            self._write_history(key, history)
             for fit in fits:
                 _insert(self._connection, "fits", key, *encode(fit))
 
-    def finished(self, key: str, timeout: float | None) -> set[int]:
-        """The simulations that need no new fit. A longer time limit earns a timeout another try."""
-        query = (
-            "SELECT simulation FROM fits WHERE key = ? AND (status != 'timeout' OR seconds >= ?)"
-        )
-        return {row[0] for row in self._connection.execute(query, (key, timeout))}
+    def end_run(self, keys: Iterable[str]) -> None:
+        with self._connection:
+            for key in keys:
+                self._write_history(key, self.history(key)._replace(unfinished=False))
+
+    def history(self, key: str) -> History:
+        query = "SELECT software, modules, unfinished FROM jobs WHERE key = ?"
+        row = self._connection.execute(query, (key,)).fetchone()
+        return History(row[0], json.loads(row[1]), bool(row[2])) if row else History()
+
+    def _write_history(self, key: str, history: History) -> None:
+        modules, unfinished = json.dumps(history.modules), int(history.unfinished)
+        _insert(self._connection, "jobs", key, history.software, modules, unfinished)
+
+    def _set_aside(self, key: str) -> None:
+        """Not deleted: the code may differ only because a file is missing for now."""
+        if self._has_results(key):
+            self._move(key, key + _ASIDE)
+        self._connection.execute("DELETE FROM fits WHERE key = ?", (key,))
+
+    def take_back(self, key: str) -> None:
+        """Fits that were set aside get another chance if nothing but failures replaced them."""
+        if not self._has_results(key) and self._has_results(key + _ASIDE):
+            with self._connection:
+                self._move(key + _ASIDE, key)
+
+    def _has_results(self, key: str) -> bool:
+        query = "SELECT 1 FROM fits WHERE key = ? AND status NOT IN ('failed', 'timeout')"
+        return self._connection.execute(query, (key,)).fetchone() is not None
+
+    def _move(self, source: str, destination: str) -> None:
+        """Row by row, since the key is in each checksum."""
+        execute = self._connection.execute
+        execute("DELETE FROM fits WHERE key = ?", (destination,))
+        for (rowid,) in execute("SELECT rowid FROM fits WHERE key = ?", (source,)).fetchall():
+            _, *values, _ = execute("SELECT * FROM fits WHERE rowid = ?", (rowid,)).fetchone()
+            execute("DELETE FROM fits WHERE rowid = ?", (rowid,))
+            _insert(self._connection, "fits", destination, *values)
+        self._write_history(destination, self.history(source))
+
+    def finished(
+        self, key: str, indices: range, timeout: float | None
+    ) -> tuple[list[int], list[int]]:
+        """The simulations that have a result, and those that would run out of time again."""
+        query = """SELECT simulation, status, seconds FROM fits
+            WHERE key = ? AND simulation >= ? AND simulation < ? ORDER BY simulation"""
+        done, timeouts = [], []
+        for index, status, seconds in self._connection.execute(
+            query, (key, indices.start, indices.stop)
+        ):
+            if status not in ("failed", "timeout"):
+                done.append(index)
+            elif status == "timeout" and timeout and seconds >= timeout:
+                timeouts.append(index)
+        return done, timeouts
 
     def manifest(self) -> str:
         """Of the latest calibration."""
@@ -125,10 +203,13 @@ def _insert(connection: sqlite3.Connection, table: str, *values: object) -> None
     )
 
 
+def _read_pragma(connection: sqlite3.Connection, name: str) -> int:
+    return connection.execute(f"PRAGMA {name}").fetchone()[0]
+
+
 def _check_format(connection: sqlite3.Connection, path: Path) -> None:
     application, version, pages = (
-        connection.execute(f"PRAGMA {name}").fetchone()[0]
-        for name in ("application_id", "user_version", "page_count")
+        _read_pragma(connection, name) for name in ("application_id", "user_version", "page_count")
     )
     if not pages:
         connection.executescript(_SCHEMA)
@@ -136,14 +217,14 @@ def _check_format(connection: sqlite3.Connection, path: Path) -> None:
         raise StoreError(
             f"{path} was not written by sbc-dropout. Choose another folder with --out."
         )
-    elif version > FORMAT:
+    elif version not in _TABLES:
         raise StoreError(f"{path} has format {version}, which needs a newer sbc-dropout.")
 
 
 def _check_rows(connection: sqlite3.Connection) -> None:
     if connection.execute("PRAGMA integrity_check(1)").fetchone()[0] != "ok":
         raise _DamageError
-    for table in _TABLES:
+    for table in _TABLES[_read_pragma(connection, "user_version")]:
         for *values, checksum in connection.execute(f"SELECT * FROM {table}"):
             if _checksum(values) != checksum:
                 raise _DamageError
@@ -174,7 +255,7 @@ def _salvage(path: Path) -> str:
             old.execute("PRAGMA writable_schema = ON")  # Lets SQLite read a truncated file.
             new.executescript(_SCHEMA)
             with new:
-                for table in _TABLES:
+                for table in _TABLES[FORMAT]:
                     for values in _intact_rows(old, table, most=kept.stat().st_size // 100):
                         _insert(new, table, *values)
             saved = new.execute("SELECT count(*) FROM fits").fetchone()[0]

@@ -10,13 +10,17 @@ from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 from ruamel.yaml import YAML
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
-from ruamel.yaml.nodes import MappingNode, Node, SequenceNode
+from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
 
 from sbc_dropout.core import limits
 from sbc_dropout.core.errors import InputError
 
 type Place = tuple[str | int, ...]
 type Source = str | os.PathLike[str] | Mapping[str, object]
+_NAMING_KEYS = (
+    *("name", "items", "count", "weight", "group", "missing", "sheet", "source", "observed"),
+    *("approaches", "reference_approach"),
+)
 
 
 class PlacedError(ValueError):
@@ -33,10 +37,16 @@ def at(*place: str | int) -> Iterator[None]:
     try:
         yield
     except ValidationError as error:
-        inner, cause = _explain(error.errors()[0])
+        inner, cause = _explain(_causes(error)[0])
         raise PlacedError(place + inner, cause) from None
     except ValueError as error:
         raise PlacedError(place + getattr(error, "place", ()), str(error)) from None
+
+
+def _causes(error: ValidationError) -> list[ErrorDetails]:
+    """A list whose only entry is wrong is not also too short."""
+    problems = error.errors()
+    return [each for each in problems if each["type"] != "too_short"] or problems
 
 
 def _explain(problem: ErrorDetails) -> tuple[Place, str]:
@@ -45,6 +55,12 @@ def _explain(problem: ErrorDetails) -> tuple[Place, str]:
         return problem["loc"] + getattr(cause, "place", ()), str(cause)
     if problem["type"] == "missing":
         return problem["loc"], "this setting is required."
+    if problem["type"] == "too_long":
+        count, limit = problem["ctx"]["actual_length"], problem["ctx"]["max_length"]
+        entries = f"{count:,} entries are" if count else "its entries are"
+        return problem["loc"], f"{entries} over the limit of {limit:,}."
+    if problem["type"] == "too_short":
+        return problem["loc"], "it needs at least 1 entry."
     message = problem["msg"].replace("Input should", "it should").partition(" or instance")[0]
     return problem["loc"], f"{message}, not {str(problem['input'])[:60]!r}."
 
@@ -65,7 +81,7 @@ class Document:
         try:
             yield
         except ValidationError as error:
-            lines = [self._say(*_explain(problem)) for problem in error.errors()[:10]]
+            lines = [self._say(*_explain(problem)) for problem in _causes(error)[:10]]
             raise InputError("\n".join(lines)) from None
         except PlacedError as error:
             raise InputError(self._say(error.place, str(error))) from None
@@ -89,7 +105,9 @@ def read_document(source: Source) -> Document:
         if not isinstance(root, MappingNode):
             raise InputError(f"{path} should hold settings, one `name: value` a line.")
         _check_size(root, path)
-        return Document(YAML(typ="safe", pure=True).load(text), path, root, path.stem)
+        _keep_names_as_typed(root)
+        settings = YAML(typ="safe", pure=True).constructor.construct_document(root)
+        return Document(settings, path, root, path.stem)
     except InputError:
         raise
     except OSError as error:
@@ -101,6 +119,23 @@ def read_document(source: Source) -> Document:
         raise InputError(f"{path} is nested too deeply.") from None
     except (YAMLError, ValueError, TypeError) as error:
         raise InputError(f"{path} is not valid UTF-8 YAML: {str(error)[:200]}") from None
+
+
+def _keep_names_as_typed(node: Node, is_name: bool = False) -> None:
+    """YAML would read the column 1.10 as the number 1.1, and 1_1 as 11."""
+    if isinstance(node, ScalarNode) and is_name and not str(node.tag).endswith((":null", ":merge")):
+        node.tag = "tag:yaml.org,2002:str"
+    elif isinstance(node, SequenceNode):
+        for entry in node.value:
+            _keep_names_as_typed(entry, is_name)
+    elif isinstance(node, MappingNode):
+        for key, value in node.value:
+            _keep_names_as_typed(key, is_name=True)
+            if key.value not in ("options", "table"):  # Their values are the user's own.
+                _keep_names_as_typed(value, key.value in _NAMING_KEYS)
+            elif isinstance(value, MappingNode):
+                for own_key, _ in value.value:
+                    _keep_names_as_typed(own_key, is_name=True)
 
 
 def _check_size(root: Node, path: Path) -> None:

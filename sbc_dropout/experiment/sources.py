@@ -1,5 +1,7 @@
 """Settings that stand for data: a file, a value, or a function that returns one."""
 
+import re
+import sys
 from pathlib import Path
 from typing import cast
 
@@ -27,7 +29,12 @@ def load_table(source: object, folder: Path) -> Data:
     if isinstance(source, str | Path):
         from sbc_dropout.tables.frame import read_columns
 
-        return read_columns(folder / Path(source).expanduser())
+        named = re.fullmatch(r"(.+\.(?:xls[xm]?|ods|rdata|rda)):(.+)", str(source), re.I)
+        file, sheet = named.groups() if named else (source, None)
+        values, account = read_columns(folder / Path(file).expanduser(), sheet)
+        if account:
+            print(f"{file}:", *account, file=sys.stderr)
+        return values
     if source is None:
         return {}
     if not hasattr(source, "items"):

@@ -73,8 +73,22 @@ def _is_unbounded(law: dist.Distribution) -> bool:
     return getattr(law.support, "base_constraint", law.support) is dist.constraints.real
 
 
+def _terms(law: dist.Distribution, value: Array) -> jax.Array:
+    """One for each independent observation, which `to_event` would have summed."""
+    if isinstance(law, dist.Independent):
+        return _terms(law.base_dist, value)
+    joint = law.log_prob(value)
+    if isinstance(law, dist.ExpandedDistribution) and law.event_dim:
+        apart = _terms(law.base_dist, value)
+        summed_shape = apart.shape[law.base_dist.log_prob(value).ndim :]
+        return jnp.broadcast_to(apart, joint.shape + summed_shape)
+    return joint
+
+
 def _log_prob(site: Site, value: Array) -> jax.Array:
-    return site["fn"].log_prob(value) * (1.0 if site["scale"] is None else site["scale"])
+    if site["scale"] is None:
+        return _terms(site["fn"], value)
+    return site["fn"].log_prob(value) * site["scale"]
 
 
 def _read_signature(
@@ -100,6 +114,10 @@ def _read_signature(
         improper=tuple(name for name, site in free.items() if _is_improper(site["fn"])),
         potentials=potentials,
         outcomes=outcomes,
+        discrete_outcomes=frozenset(x for x in outcomes if sites[x]["fn"].support.is_discrete),
+        weighted=any(
+            np.any(sites[x]["scale"] != 1) for x in outcomes if sites[x]["scale"] is not None
+        ),
         observations={
             name: np.asarray(sites[name]["value"])
             for name in outcomes
@@ -154,6 +172,9 @@ class NumpyroModel:
 
     def log_likelihood(self, draws: Values, data: Data) -> Array:
         return np.asarray(self._scores(self._typed(draws), data))
+
+    def log_density(self, values: Values, data: Data) -> float:
+        return float(infer.util.log_density(self._given, (data,), {}, self._typed(values))[0])
 
     def _flatten_prior_draw(self, model: Function, data: Data) -> tuple[jax.Array, Callable]:
         """One draw of a seeded model, unconstrained and flat, and the way back to its sites."""

@@ -99,6 +99,9 @@ def _read_signature(
         improper=tuple(rv.name for rv in free if isinstance(rv.owner.op, FlatRV | HalfFlatRV)),
         potentials=tuple(term.name for term in model.potentials),
         outcomes=tuple(observations),
+        discrete_outcomes=frozenset(
+            rv.name for rv in model.observed_RVs if "float" not in rv.dtype
+        ),
         observations=observations,
         inputs=frozenset((*observations, *(data.name for data in model.data_vars))),
         recorded=frozenset(variable.name for variable in model.unobserved_RVs),
@@ -140,8 +143,15 @@ class PymcModel:
             self._scorer = self._compile_scorer(data)
         return self._scorer(draws, data)
 
+    def _untransformed(self, data: Data) -> Refillable:
+        return make_refillable(_rebuilt(self._model, remove_value_transforms), data, {})
+
+    def log_density(self, values: Values, data: Data) -> float:
+        point = dict(zip(self.signature.shapes, self._typed(values), strict=True))
+        return float(self._untransformed(data).model.compile_logp(mode="FAST_COMPILE")(point))
+
     def _compile_scorer(self, example: Data) -> Callable[[Values, Data], Array]:
-        refillable = make_refillable(_rebuilt(self._model, remove_value_transforms), example, {})
+        refillable = self._untransformed(example)
         model = refillable.model
         terms = model.logp([*model.observed_RVs, *model.potentials], sum=False)
         single = [model.rvs_to_values[model[name]] for name in self.signature.shapes]

@@ -33,3 +33,7 @@ def duration(seconds: float) -> str:
         if seconds < below * size:
             return f"{number(seconds / size)} {unit}"
     return f"{number(seconds / (365.25 * 24 * _HOUR))} years"
+
+
+def describe_reuse(reused: int, fits: int) -> str:
+    return f"Reused {reused:,} of {fits:,} fits from earlier runs."

@@ -1,10 +1,12 @@
 """Model comparison by PSIS-LOO, for observations that may each stand for many."""
 
+import contextlib
 from collections.abc import Mapping
 
 import numpy as np
 import pandas as pd
 from arviz_stats.base import array_stats
+from scipy.special import logsumexp
 
 from sbc_dropout.core.records import Array, Pointwise
 
@@ -12,6 +14,7 @@ HIGH_K = 0.7
 # A lead is real when it exceeds two standard errors and this many nats, below which the
 # standard error itself is unreliable.
 _SMALL_LEAD = 4.0
+_FEWEST_TIED = 10
 
 
 def leave_one_out(log_likelihood: Array) -> Pointwise:
@@ -21,10 +24,24 @@ def leave_one_out(log_likelihood: Array) -> Pointwise:
     varies = np.ptp(by_point, axis=(1, 2)) > 1e-9
     result = np.array([by_point[:, 0, 0], np.zeros(len(by_point)), np.zeros(len(by_point))])
     for point in np.flatnonzero(varies):
-        scores = by_point[point]
-        ess = array_stats.ess(np.exp(scores - scores.max()), method="mean")
-        result[:, point] = array_stats.loo(scores, r_eff=min(1.0, ess / scores.size))
+        result[:, point] = _leave_out(by_point[point])
     return Pointwise(*result)
+
+
+def _leave_out(scores: Array) -> tuple[float, float, float]:
+    """One observation's elpd, Pareto k and p_loo."""
+    ess = array_stats.ess(np.exp(scores - scores.max()), method="mean")
+    tied = np.sum(scores == scores.min())
+    # A discrete posterior gives few distinct weights. If many draws share the largest, there is no
+    # tail to smooth, and plain importance sampling is as good as those draws are many.
+    if tied < max(_FEWEST_TIED, scores.size / 100):
+        with contextlib.suppress(ValueError), np.errstate(all="ignore"):
+            found = array_stats.loo(scores, r_eff=min(1.0, ess / scores.size))
+            if np.isfinite(found[0]):
+                return found
+    elpd = np.log(scores.size) - logsumexp(-scores)
+    pareto_k = 0.0 if tied * min(1.0, ess / scores.size) >= _FEWEST_TIED else np.inf
+    return elpd, pareto_k, logsumexp(scores) - np.log(scores.size) - elpd
 
 
 def _total(values: Array, counts: Array) -> tuple[float, float]:

@@ -37,26 +37,33 @@ def compare(
     draws: Array, ess: float, reference: Array, reference_ess: float, rng: np.random.Generator
 ) -> Pair:
     """One quantity of one pair."""
-    ordered = np.sort(reference)
+    draws, ordered = np.sort(draws), np.sort(reference)
     less, up_to = (np.searchsorted(ordered, draws, side) for side in ("left", "right"))
     position = to_pit(less, up_to - less, ordered.size, rng.random(draws.size))
-    z = normal_scores(position)
     variance = 1 / np.fmin(ess, draws.size) + 1 / np.fmin(reference_ess, ordered.size)
+    low, middle, high = _quantiles(draws)
+    reference_low, reference_middle, reference_high = _quantiles(ordered)
     with np.errstate(divide="ignore", invalid="ignore"):
-        (low, middle, high), (ref_low, ref_middle, ref_high) = (
-            np.quantile(x, (0.1587, 0.5, 0.8413)) for x in (draws, ordered)
-        )
-        offset = (middle - ref_middle) / (ref_high - ref_low) * 2
-        ratio = (high - low) / (ref_high - ref_low)
-    return Pair(
-        shift=z.mean(),
-        width=(np.mean(z**2) - 1) / np.sqrt(2),
-        skew=np.sqrt(2) * np.cos(3 * np.pi * position).mean(),
-        tails=np.sqrt(2) * np.cos(4 * np.pi * position).mean(),
-        error=np.sqrt(variance),
-        offset=offset,
-        ratio=ratio,
-    )
+        offset = (middle - reference_middle) / (reference_high - reference_low) * 2
+        ratio = (high - low) / (reference_high - reference_low)
+    contrasts = {name: float(values.mean()) for name, values in _contrasts(position).items()}
+    return Pair(**contrasts, error=np.sqrt(variance), offset=offset, ratio=ratio)
+
+
+def _quantiles(ordered: Array) -> Array:
+    """The median, and the points that are one SD from it in a normal distribution."""
+    return ordered[(np.array([0.1587, 0.5, 0.8413]) * ordered.size).astype(int)]
+
+
+def _contrasts(position: Array) -> dict[str, Array]:
+    """For uniform positions, each has mean 0 and variance 1."""
+    z = normal_scores(position)
+    return {
+        "shift": z,
+        "width": (z**2 - 1) / np.sqrt(2),
+        "skew": np.sqrt(2) * np.cos(3 * np.pi * position),
+        "tails": np.sqrt(2) * np.cos(4 * np.pi * position),
+    }
 
 
 def _standard_error(pairs: pd.DataFrame, contrast: str) -> float:
@@ -65,13 +72,14 @@ def _standard_error(pairs: pd.DataFrame, contrast: str) -> float:
     return float(np.sqrt(variance / len(pairs)))
 
 
-def count_strays(pairs: pd.DataFrame) -> int:
-    return int((pairs["shift"].abs() > 0.3 + 5 * pairs["error"]).sum())
+def find_strays(pairs: pd.DataFrame) -> pd.Series:
+    """A mask of the pairs that are far apart."""
+    return pairs["shift"].abs() > 0.3 + 5 * pairs["error"]
 
 
 def paired_p_values(pairs: pd.DataFrame) -> dict[str, float]:
     """Of one quantity, over two or more pairs."""
-    result = {"strays": stats.binom.sf(count_strays(pairs) - 1, len(pairs), _STRAY_RATE)}
+    result = {"strays": stats.binom.sf(find_strays(pairs).sum() - 1, len(pairs), _STRAY_RATE)}
     for contrast in _CONTRASTS:
         t = max(abs(pairs[contrast].mean()) - MARGIN, 0) / _standard_error(pairs, contrast)
         result[contrast] = 2 * stats.t.sf(t, len(pairs) - 1)
@@ -85,3 +93,41 @@ def shift_seen_by_pairs(pairs: pd.DataFrame, level: float) -> float:
     # The normal approximation to the noncentral t, which stays finite at one degree of freedom.
     needed = critical + stats.norm.ppf(POWER) * np.sqrt(1 + critical**2 / (2 * freedom))
     return float(MARGIN + needed * _standard_error(pairs, "shift"))
+
+
+class Trial(NamedTuple):
+    power: float  # the statistic's expected z if the reference is right
+    p_value: float  # if the approach is
+
+
+def weigh_blame(pairs: pd.DataFrame, test: str, positions: pd.Series) -> Trial:
+    """Which side of a failed paired test is wrong, from the truths' `positions` in the reference.
+
+    If the approach is right, a truth is like one of its draws, so the truths' positions have the
+    very contrast that the pairs show. If the reference is right, they have none.
+    """
+    if test == "strays":
+        far = pairs[find_strays(pairs)]
+        shifts = far["shift"].to_numpy()
+        z = normal_scores(positions[far["simulation"]].to_numpy())
+        variances = np.maximum(1 + np.sqrt(2) * far["width"].to_numpy() - shifts**2, 1)
+        error = np.sqrt(shifts**2 @ variances)
+        return Trial(shifts @ shifts / error, stats.norm.sf(shifts @ (shifts - z) / error))
+    expected = pairs[test].mean()
+    found = _contrasts(positions.to_numpy())[test].mean()
+    squares = 1 + np.sqrt(2) * pairs["width"]
+    variances = {
+        "shift": max(squares.mean() - expected**2, 1),
+        "width": (2 * np.mean(squares**2) + squares.var()) / 2,
+    }
+    # A cosine contrast's variance is at most 2.
+    error = np.sqrt(variances.get(test, 2) / positions.size + _standard_error(pairs, test) ** 2)
+    if test == "width":  # A mean of squares is too skewed for the normal approximation.
+        shape = squares.mean() ** 2 / (2 * error**2)
+        law = stats.gamma(shape, scale=squares.mean() / shape)
+        mean_square = 1 + np.sqrt(2) * found
+        p_value = law.cdf(mean_square) if expected > 0 else law.sf(mean_square)
+        return Trial(abs(expected) / max(error, positions.size**-0.5), p_value)
+    return Trial(
+        abs(expected) / error, stats.norm.sf(np.sign(expected) * (expected - found) / error)
+    )

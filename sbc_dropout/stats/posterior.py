@@ -10,12 +10,12 @@ from sbc_dropout.core.records import Array, Values
 from sbc_dropout.stats.diagnostics import RHAT_LIMIT, diagnose
 from sbc_dropout.stats.scores import flatten
 
-_WIDE = 1 / 3  # of the prior's width
+_COLLINEAR, _MOST_COMPARED = 0.98, 500
 _RIDGE = 0.25
 
 
 def summarise_posterior(
-    draws: Values, prior: Values, discrete: Collection[str] = ()
+    draws: Values, prior: Values, discrete: Collection[str] = (), unsettled_share: float = 1 / 3
 ) -> pd.DataFrame:
     """A row a scalar of draws (chain, draw, ...). `prior` has draws (draw, ...) of some of them."""
     names, sample = flatten(draws, lead=2)
@@ -39,7 +39,13 @@ def summarise_posterior(
     table.loc[settled, "rhat"] = 1.0
     widths = {name: _width(x) for name, x in zip(*flatten(prior, lead=1), strict=True)}
     table["prior_share"] = (table["high"] - table["low"]) / pd.Series(widths, dtype=float)
-    table["identified"] = ~(table["prior_share"] > _WIDE)
+    wide = table["prior_share"] > unsettled_share
+    # A group's effect is meant to lean on its prior. An element of a vector is unidentified only if
+    # it trades off against another.
+    elements = np.flatnonzero(wide & ~table.index.isin(list(draws)))
+    wide.iloc[elements] = False
+    wide.iloc[elements[:_MOST_COMPARED]] = _find_collinear(flat[elements[:_MOST_COMPARED]])
+    table["identified"] = ~wide
     table["ridge_with"] = ""
     scalars = {name: x.ravel() for name, x in draws.items() if x.ndim == 2}
     for one, other in find_ridges(scalars):
@@ -54,6 +60,15 @@ def percent_effects(draws: Values) -> pd.DataFrame:
     with np.errstate(over="ignore"):
         rows = [100 * np.expm1(np.quantile(x, (0.5, 0.05, 0.95))) for x in sample]
     return pd.DataFrame(rows, index=names, columns=["percent", "percent_low", "percent_high"])
+
+
+def _find_collinear(draws: Array) -> Array:
+    """Which rows of (element, draw) all but determine another."""
+    if len(draws) < 2:
+        return np.zeros(len(draws), dtype=bool)
+    with np.errstate(invalid="ignore", divide="ignore"):
+        correlations = np.abs(np.corrcoef(draws) - np.eye(len(draws)))
+    return (correlations > _COLLINEAR).any(axis=1)
 
 
 def has_converged(summary: pd.DataFrame) -> bool:

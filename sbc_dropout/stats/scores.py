@@ -7,11 +7,13 @@ import numpy as np
 
 from sbc_dropout.core.records import Array
 from sbc_dropout.stats.diagnostics import diagnose
+from sbc_dropout.stats.misses import find_gap
 
 # The order of a score matrix's columns. It is part of the store's format.
 COLUMNS = (
     *("truth", "mean", "sd", "low", "median", "high", "rank", "max_rank", "pit", "position"),
     *("rhat", "ess_bulk", "ess_folded"),
+    *("gap", "gap_is_truth", "tie_share"),
 )
 _FEWEST_RANKED, _MOST_RANKED = 9, 1023
 RHAT, ESS_BULK, ESS_FOLDED = map(COLUMNS.index, ("rhat", "ess_bulk", "ess_folded"))
@@ -69,4 +71,23 @@ def score(
         quantiles = np.quantile(flat, (0.05, 0.5, 0.95), axis=1)
     pit = to_pit(less, equal, count, uniform)
     ranks = rank, count, pit, position
-    return np.column_stack([truths, *moments, *quantiles, *ranks, rhat, ess_bulk, ess_folded])
+    checks = rhat, ess_bulk, ess_folded
+    return np.column_stack(
+        [truths, *moments, *quantiles, *ranks, *checks, _isolation(truths, thinned)]
+    )
+
+
+def _isolation(truths: Array, thinned: Sequence[Array]) -> Array:
+    """The last three columns. `tie_share` is the share of draws that have the commonest value."""
+    return np.array(
+        [
+            (*find_gap(truth, draws), np.unique(draws, return_counts=True)[1].max() / draws.size)
+            for truth, draws in zip(truths, thinned, strict=True)
+        ]
+    )
+
+
+def complete_scores(scores: Array, draws: Array) -> Array:
+    """Scores of store format 1, which end at `ess_folded`, with the rest from the stored draws."""
+    ess = np.fmin(scores[:, ESS_BULK], scores[:, ESS_FOLDED])
+    return np.column_stack([scores, _isolation(scores[:, 0], list(map(thin, draws, ess)))])

@@ -13,6 +13,9 @@ from sbc_dropout.core.records import Array
 
 RANK_TESTS = ("shift", "width", "extremes", "shape")
 EXTREME = 0.01  # the share of PIT values, both ends together, that count as extreme
+# A few ranks can all be central by luck, and would then make a posterior look many times too wide.
+_FEWEST_TO_BE_WIDE = 10
+_MIXING_ESS = 20  # about the least of a fit that passes R-hat
 POWER = 0.8  # what "would probably have been seen" means
 
 
@@ -27,15 +30,29 @@ def count_extremes(pit: Array) -> int:
 def rank_p_values(pit: Array) -> dict[str, float]:
     if np.isnan(pit).any():
         raise ValueError("a PIT value is NaN")  # ArviZ would drop it in silence
-    z, count = normal_scores(pit), pit.size
+    z = normal_scores(pit)
+    count = pit.size
     squares = np.sum(z**2)
-    shape = array_stats.uniformity_test(pit, axis=-1, method="pot_c")[0] if count > 1 else 1.0
+    enough = count >= _FEWEST_TO_BE_WIDE
+    shape = array_stats.uniformity_test(pit, axis=-1, method="pot_c")[0] if enough else 1.0
+    wide = stats.chi2.cdf(squares, count) if enough else 1.0
     return {
         "shift": 2 * stats.norm.sf(abs(z.sum()) / np.sqrt(count)),
-        "width": 2 * min(stats.chi2.sf(squares, count), stats.chi2.cdf(squares, count)),
+        "width": 2 * min(stats.chi2.sf(squares, count), wide),
         "extremes": stats.binom.sf(count_extremes(pit) - 1, count, EXTREME),
         "shape": float(shape),
     }
+
+
+def coverage_p_value(position: Array, ess: Array) -> float:
+    """Whether the 90% intervals of all draws, which users read, miss too often.
+
+    Thinning leaves a chain that hardly moved with a handful of draws, whose ranks show little. The
+    allowance is for the noise in the quantiles of a chain that mixes.
+    """
+    allowed = 0.1 + np.mean(1 / np.fmax(ess, _MIXING_ESS))
+    missed = int(np.sum(np.abs(position - 0.5) > 0.45))
+    return float(stats.binom.sf(missed - 1, position.size, allowed))
 
 
 def shift_seen_by_ranks(max_ranks: Array, level: float) -> float:

@@ -1,115 +1,269 @@
-"""From an approach's ranks and pairs to its flags and its verdict."""
+"""From an approach's fits to its flags and its verdict."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 from scipy import stats
 
-from sbc_dropout.stats import paired, uniformity
+from sbc_dropout.core.records import Array
+from sbc_dropout.stats import misses, paired, regions, uniformity
+from sbc_dropout.stats.accuracy import describe_accuracy
+from sbc_dropout.stats.effects import shift_in_sds
+from sbc_dropout.stats.faults import Fault, Tests, describe_fault, measure
+from sbc_dropout.stats.regions import Finding, Region
 
-LEVELS = (0.5, 0.8, 0.9, 0.95)
-# Shared among all of an approach's tests. It is half of the 1% that we promise, since some of
-# the tests are approximate.
-FALSE_ALARMS = 0.005
+# The chances of a false alarm that each family of an approach's tests may spend. They add up to
+# under the 1% that we promise, and most of the tests are conservative.
+FALSE_ALARMS = 0.005  # each quantity's ranks and pairs; all p-values are scaled to flag below it
+_POOLED_MISSES = 0.0022
+_OWN_REGIONS = 0.002
+_OTHER_REGIONS = 0.0004
+# Spent only where the reference is wrong, or where fits fail.
+_BLAME = 0.003
+_SELECTIVE_FAILURE = 0.01
+
 SMALL_SHIFT = 0.25
 TOLERATED_TROUBLE = 0.05
+_TOLERATED_DOUBT = 0.1  # the share of pairs that may be left out, which are the hard ones
+_MOST_COVARIATES = 12
 
 
-def judge_quantities(ranks: pd.DataFrame, pairs: pd.DataFrame) -> pd.DataFrame:
-    """One row a quantity, from one approach's rows of the ranks and pairs tables."""
-    pairs_of = {name: rows for name, rows in pairs.groupby("quantity") if len(rows) > 1}
-    tests = len(uniformity.RANK_TESTS) * ranks["quantity"].nunique()
-    tests += len(paired.PAIRED_TESTS) * len(pairs_of)
-    if ranks.empty:
-        return pd.DataFrame({"quantity": [], "flagged": [], "detectable_shift": []}).astype(
-            {"flagged": bool}
-        )
-    return pd.DataFrame(
-        {"quantity": name} | _test(rows, pairs_of.get(name), tests) | _accuracy(rows)
-        for name, rows in ranks.groupby("quantity", sort=False)
+@dataclass(frozen=True)
+class Evidence:
+    """One approach's own fits."""
+
+    ranks: pd.DataFrame  # a row a scored fit and quantity, fit by fit
+    parameters: Sequence[str]
+    unconverged: int = 0
+    failed: Array = field(default_factory=lambda: np.zeros(0, dtype=bool))  # of all its fits
+    # The truths and summaries of the data, for all its fits. Needed only if some failed.
+    circumstances: Mapping[str, Array] = field(default_factory=dict)
+
+    @cached_property
+    def names(self) -> list[str]:
+        return list(self.ranks["quantity"].unique())
+
+    @cached_property
+    def columns(self) -> dict[str, Array]:
+        """The ranks' numbers, each as (quantity, fit)."""
+        numbers = self.ranks.drop(columns="quantity").items()
+        return {str(name): x.to_numpy().reshape(-1, len(self.names)).T for name, x in numbers}
+
+
+@dataclass(frozen=True)
+class Judgement:
+    verdict: str
+    quantities: pd.DataFrame  # a row a quantity
+    faults: dict[str, Fault]  # of the flagged quantities
+    detectable_shift: float = np.nan
+    detectable_share: float = np.nan  # of data sets with a gross error
+    failure_region: Region | None = None
+    # What the pairs were taken for: "counted", "disputed" (they differ, and neither side can be
+    # blamed), "unsound" (the reference failed its own tests), or "doubted" (too many left out).
+    pairs: str = "counted"
+    disputed: tuple[str, ...] = ()  # quantities
+
+
+class Reference(NamedTuple):
+    pairs: pd.DataFrame
+    left_out: int = 0
+    # What its own ranks prove of it. None for a reference that is known to be exact.
+    own: tuple[Evidence, Judgement] | None = None
+
+
+def judge(evidence: Evidence, reference: Reference | None = None) -> Judgement:
+    failure_region = _find_selective_failure(evidence)
+    fits = max(evidence.failed.size, evidence.ranks["simulation"].nunique())
+    troubled = int(evidence.failed.sum()) + evidence.unconverged
+    broken = troubled > TOLERATED_TROUBLE * fits or failure_region is not None
+    if evidence.ranks.empty:
+        nothing = pd.DataFrame({"quantity": [], "flagged": np.zeros(0, dtype=bool)})
+        return Judgement("unconverged" if broken else "inconclusive", nothing, {})
+    status, pairs_of = _usable_pairs(reference)
+    count = len(uniformity.RANK_TESTS) * len(evidence.names)
+    count += len(paired.PAIRED_TESTS) * len(pairs_of)
+    tests = _run_tests(evidence, pairs_of, count)
+    disputed = _find_dispute(tests, pairs_of, reference)
+    if disputed:
+        status = "disputed"
+    table, faults = _tabulate(evidence, tests, pairs_of, blames=not disputed)
+    level = FALSE_ALARMS / count
+    proving = reference if status == "counted" else None
+    table["detectable_shift"] = _detectable_shifts(evidence, pairs_of, proving, level)
+    shift = table.loc[table["quantity"].isin(evidence.parameters), "detectable_shift"].max()
+    return Judgement(
+        verdict=decide(broken, bool(faults), bool(disputed), shift),
+        quantities=table.join(describe_accuracy(evidence.ranks), on="quantity"),
+        faults=faults,
+        detectable_shift=shift,
+        detectable_share=_detectable_share(evidence, level),
+        failure_region=failure_region,
+        pairs=status,
+        disputed=disputed,
     )
 
 
-def decide(simulations: int, troubled: int, flagged: bool, detectable_shift: float) -> str:
-    if troubled > TOLERATED_TROUBLE * simulations:
+def decide(broken: bool, flagged: bool, disputed: bool, detectable_shift: float) -> str:
+    if broken:
         return "unconverged"
     if flagged:
         return "biased"
-    return "faithful" if detectable_shift <= SMALL_SHIFT else "inconclusive"
+    return "faithful" if detectable_shift <= SMALL_SHIFT and not disputed else "inconclusive"
 
 
-def _test(ranks: pd.DataFrame, pairs: pd.DataFrame | None, tests: int) -> dict[str, object]:
-    """P-values are Bonferroni-corrected for all `tests` of the approach."""
-    level, pit = FALSE_ALARMS / tests, ranks["pit"].to_numpy()
-    by_ranks = uniformity.rank_p_values(pit)
-    by_pairs = {} if pairs is None else paired.paired_p_values(pairs)
-    seen = uniformity.shift_seen_by_ranks(ranks["max_rank"].to_numpy(), level)
-    if pairs is None:
-        z = uniformity.normal_scores(pit)
-        errors = ((ranks["mean"] - ranks["truth"]) / ranks["sd"]).dropna()
-        quartiles = errors.clip(-1e6, 1e6).quantile([0.25, 0.75])
-        spread = (quartiles[0.75] - quartiles[0.25]) / 1.349
-        shift = errors.median() if abs(z.mean()) > 1 else -z.mean()
-        ratio = 1 / spread if spread > 0 else np.nan
-    else:
-        seen = min(seen, paired.shift_seen_by_pairs(pairs, level))
-        shift, ratio = (
-            pairs[name].dropna().clip(-1e6, 1e6).median() for name in ("offset", "ratio")
+def _find_selective_failure(evidence: Evidence) -> Region | None:
+    if not evidence.failed.any():
+        return None
+    found = regions.locate(evidence.failed, evidence.circumstances)
+    return found.region if found.p_value < _SELECTIVE_FAILURE else None
+
+
+def _usable_pairs(reference: Reference | None) -> tuple[str, dict[str, pd.DataFrame]]:
+    if reference is None:
+        return "counted", {}
+    if reference.own and reference.own[1].verdict in ("biased", "unconverged"):
+        return "unsound", {}
+    by_quantity = reference.pairs.groupby("quantity")
+    pairs_of = {str(name): rows for name, rows in by_quantity if len(rows) > 1}
+    asked = reference.pairs["simulation"].nunique() + reference.left_out
+    return "doubted" if reference.left_out > _TOLERATED_DOUBT * asked else "counted", pairs_of
+
+
+def _covariates(evidence: Evidence, ess: Array) -> list[regions.Covariate]:
+    c = evidence.columns
+    errors = 1.25 * c["sd"] / np.sqrt(ess[:, None])
+    return list(map(regions.estimate_as_covariate, evidence.names, c["median"], c["mean"], errors))
+
+
+def _run_tests(
+    evidence: Evidence, pairs_of: Mapping[str, pd.DataFrame], count: int
+) -> dict[str, Tests]:
+    """By quantity. Each p-value is corrected for all tests, and flags below FALSE_ALARMS."""
+    c, quantities = evidence.columns, len(evidence.names)
+    z = uniformity.normal_scores(c["pit"])
+    ess = np.median(np.nan_to_num(np.fmin(c["ess_bulk"], c["ess_folded"]), nan=1e9), axis=1)
+    covariates = _covariates(evidence, ess)
+    leading = sorted(covariates, key=lambda each: "[" in each.name)[:_MOST_COVARIATES]
+    elsewhere = regions.scan_others(z, leading, ess)
+    pooled, missed = misses.pooled_p_value(c["gap"], c["gap_is_truth"], c["max_rank"])
+
+    def corrected(finding: Finding, level: float) -> Finding:
+        return finding._replace(p_value=finding.p_value * quantities * FALSE_ALARMS / level)
+
+    tests = {}
+    for i, name in enumerate(evidence.names):
+        of_ranks = uniformity.rank_p_values(c["pit"][i])
+        # These three look at the same few outer ranks, and share one test's level.
+        outer = {
+            "extremes": of_ranks.pop("extremes"),
+            "coverage": uniformity.coverage_p_value(c["position"][i], c["ess_bulk"][i]),
+            "misses": misses.quantity_p_value(c["gap"][i], c["gap_is_truth"][i], c["max_rank"][i]),
+        }
+        of_ranks |= {test: len(outer) * p for test, p in outer.items()}
+        of_ranks = {test: count * p for test, p in of_ranks.items()}
+        if missed[i]:
+            of_ranks["misses"] = min(of_ranks["misses"], pooled * FALSE_ALARMS / _POOLED_MISSES)
+        own = corrected(regions.scan_shift(z[i], covariates[i], ess[i]), _OWN_REGIONS)
+        finding = min(own, corrected(elsewhere[i], _OTHER_REGIONS), key=lambda f: f.p_value)
+        of_pairs = paired.paired_p_values(pairs_of[name]) if name in pairs_of else {}
+        of_pairs = {test: count * p for test, p in of_pairs.items()}
+        tests[name] = Tests(of_ranks | {"region": finding.p_value}, of_pairs, finding, leading)
+    return tests
+
+
+def _failing(p_values: Mapping[str, float]) -> list[str]:
+    return [test for test, p in p_values.items() if p < FALSE_ALARMS]
+
+
+def _find_dispute(
+    tests: Mapping[str, Tests], pairs_of: Mapping[str, pd.DataFrame], reference: Reference | None
+) -> tuple[str, ...]:
+    """The quantities in which the pairs differ, unless the truths show the approach to be wrong."""
+    differing = {name: failed for name, each in tests.items() if (failed := _failing(each.pairs))}
+    if not differing or reference is None or reference.own is None:
+        return ()
+    if any(_failing(each.ranks) for each in tests.values()):
+        return ()
+    ranks = reference.own[0].ranks.set_index(["quantity", "simulation"])["position"]
+    trials = [
+        paired.weigh_blame(pairs_of[name], test, ranks[name])
+        for name, failed in differing.items()
+        for test in failed
+    ]
+    # One trial decides, chosen by its power, which does not depend on the truths.
+    decisive = max(trials, key=lambda trial: trial.power)
+    return () if decisive.p_value < _BLAME else tuple(differing)
+
+
+def _tabulate(
+    evidence: Evidence,
+    tests: Mapping[str, Tests],
+    pairs_of: Mapping[str, pd.DataFrame],
+    blames: bool,
+) -> tuple[pd.DataFrame, dict[str, Fault]]:
+    rows, faults = [], {}
+    for i, (name, each) in enumerate(tests.items()):
+        own = {column: values[i] for column, values in evidence.columns.items()}
+        failed = {*_failing(each.ranks), *(_failing(each.pairs) if blames else ())}
+        shift, width = measure(own, pairs_of.get(name))
+        if failed:
+            faults[name] = describe_fault(failed, each, own, pairs_of.get(name))
+        p_ranks = min(1.0, *each.ranks.values())
+        p_pairs = min(1.0, *each.pairs.values()) if each.pairs else np.nan
+        rows.append(
+            {
+                "quantity": name,
+                "flagged": bool(failed),
+                "fault": faults[name].kind if failed else "",
+                "p_value": np.fmin(p_ranks, p_pairs) if blames else p_ranks,
+                "p_ranks": p_ranks,
+                "p_pairs": p_pairs,
+                "shift": shift.value,
+                "shift_range": [shift.low, shift.high],
+                "width_ratio": width.value,
+                "width_ratio_range": [width.low, width.high],
+                "extreme_ranks": uniformity.count_extremes(own["pit"]),
+            }
         )
-    failed = {name for name, p in (*by_ranks.items(), *by_pairs.items()) if p < level}
-    p_ranks = min(1.0, tests * min(by_ranks.values()))
-    p_pairs = min(1.0, tests * min(by_pairs.values())) if by_pairs else np.nan
-    return {
-        "flagged": bool(failed),
-        "fault": _name_fault(failed, shift, ratio),
-        "p_value": np.fmin(p_ranks, p_pairs),
-        "p_ranks": p_ranks,
-        "p_pairs": p_pairs,
-        "shift": shift,
-        "width_ratio": ratio,
-        "detectable_shift": seen,
-        "extreme_ranks": uniformity.count_extremes(pit),
-    }
+    return pd.DataFrame(rows), faults
 
 
-def _name_fault(failed: set[str], shift: float, ratio: float) -> str:
-    """One fault upsets several tests, so the effect sizes choose its name."""
-    if not failed:
-        return ""
-    shifted = abs(shift) if "shift" in failed else 0.0
-    stretched = abs(np.log(max(ratio, 1e-9))) if failed & {"width", "tails"} else 0.0
-    if shifted > 0.05 and not stretched > shifted:
-        return "high" if shift > 0 else "low"
-    if stretched > 0.05:
-        return "wide" if ratio > 1 else "narrow"
-    return "strays" if failed & {"strays", "extremes"} else "shape"
-
-
-def _accuracy(ranks: pd.DataFrame) -> dict[str, float]:
-    with np.errstate(all="ignore"):
-        error = ranks["mean"] - ranks["truth"]
-        result = {
-            "bias": error.mean(),
-            "rmse": np.sqrt((error**2).mean()),
-            "z_mean": ranks["z"].mean(),
-            "z_sd": ranks["z"].std(),
-            "contraction": ranks["contraction"].dropna().median(),
-        }
-    for level in LEVELS:
-        hits = int(((ranks["position"] - 0.5).abs() < level / 2).sum())
-        interval = stats.binomtest(hits, len(ranks)).proportion_ci(method="wilson")
-        result[f"coverage_{level}"] = hits / len(ranks)
-        result[f"coverage_{level}_low"], result[f"coverage_{level}_high"] = interval
-    return result
-
-
-def add_z_and_contraction(ranks: pd.DataFrame) -> pd.DataFrame:
-    """Contraction is 1 − (posterior ÷ prior width)², by 90% intervals: priors may have no SD."""
-    truths = ranks["truth"].clip(-1e300, 1e300).groupby(ranks["quantity"])
-    prior_width = ranks["quantity"].map(truths.quantile(0.95) - truths.quantile(0.05)).astype(float)
-    added = pd.DataFrame(
-        {
-            "z": (ranks["mean"] - ranks["truth"]) / ranks["sd"],
-            "contraction": 1 - ((ranks["high"] - ranks["low"]) / prior_width) ** 2,
-        }
+def _detectable_shifts(
+    evidence: Evidence,
+    pairs_of: Mapping[str, pd.DataFrame],
+    reference: Reference | None,
+    level: float,
+) -> list[float]:
+    """By ranks or by pairs. Pairs can't see what the reference's own ranks would have missed."""
+    c, shifts = evidence.columns, []
+    unproved = (
+        reference.own[1].quantities.set_index("quantity") if reference and reference.own else None
     )
-    return ranks.join(added.where(np.isfinite(added)))
+    for i, name in enumerate(evidence.names):
+        ties = c["tie_share"][i]
+        seen = shift_in_sds(uniformity.shift_seen_by_ranks(c["max_rank"][i], level), ties)
+        if reference and name in pairs_of:
+            by_pairs = shift_in_sds(paired.shift_seen_by_pairs(pairs_of[name], level), ties)
+            by_pairs += 0.0 if unproved is None else unproved["detectable_shift"][name]
+            seen = float(np.fmin(seen, by_pairs))
+        shifts.append(seen)
+    return shifts
+
+
+def _detectable_share(evidence: Evidence, level: float) -> float:
+    """The share of data sets with a gross error that would probably have been seen."""
+    c = evidence.columns
+    needed = max(
+        misses.misses_needed(c["gap"][i], c["max_rank"][i], level / 3, _POOLED_MISSES)
+        for i in range(len(evidence.parameters))
+    )
+    fits = c["gap"].shape[1]
+    return (
+        float(stats.beta.ppf(uniformity.POWER, needed, fits - needed + 1))
+        if needed <= fits
+        else 1.0
+    )

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from functools import lru_cache
 
 from sbc_dropout.core.errors import InputError, nearest
+from sbc_dropout.tables.cells import composed
 
 
 @lru_cache(maxsize=20_000)
@@ -19,7 +20,7 @@ def _form(name: str) -> str:
 
 def matching(header: Sequence[str], pattern: str) -> list[int]:
     """Letter case is ignored, except that `Q*` does not take `quality` when `Q1` exists."""
-    pattern = pattern.strip()
+    pattern = composed(pattern.strip())
     exact, loose = _compiled(pattern).fullmatch, _compiled(pattern.casefold()).fullmatch
     # LimeSurvey writes `code. wording`.
     names = [(name, name.partition(". ")[0]) for name in header]
@@ -35,7 +36,7 @@ def matching(header: Sequence[str], pattern: str) -> list[int]:
 
 def count_matching(header: Sequence[str], patterns: Sequence[str]) -> int:
     """Roughly, and in time that does not grow with names × columns."""
-    names = {pattern.strip().casefold() for pattern in patterns}
+    names = {composed(pattern.strip()).casefold() for pattern in patterns}
     wild = [_compiled(name).fullmatch for name in names if re.search(r"[*?]", name)]
     return sum(
         cell in names or cell.partition(". ")[0] in names or any(fits(cell) for fits in wild)

@@ -5,7 +5,7 @@ import csv
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,11 +13,12 @@ import pandas as pd
 
 from sbc_dropout.core import limits
 from sbc_dropout.core.errors import InputError
+from sbc_dropout.tables import margins
 from sbc_dropout.tables.rows import Reading, is_text, readings
 
 _HEAD_ROWS = 60
-# What R, pandas, SAS, SQL, Excel and SPSS write for an empty cell. "None" and "N/A" are answers.
-MISSING = ("", "na", "nan", "<na>", ".", "null", "#n/a", "#null!")
+type Record = tuple[int, list[str]]  # a row's number and its cells
+_MOST_SUMMARIES = 8
 
 
 @dataclass
@@ -30,23 +31,59 @@ class Table:
     qualtrics: bool
     skipped: Counter[str] = field(default_factory=Counter)
 
-    def records(self, keep_blank: bool = False) -> Iterator[tuple[int, list[str]]]:
-        """Row numbers and cells. With `keep_blank`, a full row of empty cells is a record."""
-        width, number = len(self.header), 0
+    def account(self) -> list[str]:
+        return [f"Skipped {kind} rows: {count:,}." for kind, count in self.skipped.items()]
+
+    def records(self, keep_blank: bool = False) -> Iterator[Record]:
+        """With `keep_blank`, a full row of empty cells is a record."""
+        rows = self._rows(keep_blank, self.skipped)
+        head = list(islice(rows, _HEAD_ROWS))
+        width = len(self.header)
+        sample = [cells[:width] for _, cells in head]
+        body = [cells for cells in sample[1:] if not margins.may_be_summary(cells)] or sample[1:]
+        if head and margins.is_units_row(sample[0], body):
+            self.skipped["units or second header"] += 1
+            del head[0]
+        last: list[Record] = []  # held back while they may be totals below the table
+        for record in chain(head, rows):
+            last.append(record)
+            held = _MOST_SUMMARIES if margins.may_be_summary(record[1]) else 0
+            while len(last) > held:
+                yield last.pop(0)
+        yield from self._without_summaries(last, head)
+
+    def _without_summaries(self, last: list[Record], head: list[Record]) -> Iterator[Record]:
+        stop = None  # the row at which the summaries start
+        for number, cells in last:
+            above = range(head[0][0], stop or number)
+
+            def records(above: range = above) -> Iterator[list[str]]:
+                return (row for index, row in self._rows(False, Counter()) if index in above)
+
+            sample = [row for index, row in head if index in above]
+            if sample and margins.is_summary(cells[: len(self.header)], sample, records):
+                self.skipped["total"] += 1
+                stop = stop or number
+            else:
+                yield number, cells
+
+    def _rows(self, keep_blank: bool, skipped: Counter[str]) -> Iterator[Record]:
+        width = len(self.header)
+        number = 0
         try:
             for number, row in islice(enumerate(self.reading(), 1), self.first_row - 1, None):
                 cells = row[1:] if self.row_names else row
                 if number > limits.RESPONDENTS + _HEAD_ROWS:
                     raise InputError(f"it is over the limit of {limits.RESPONDENTS:,} rows.")
                 if not any(map(str.strip, cells)) and not (keep_blank and len(cells) >= width):
-                    self.skipped["empty"] += 1
+                    skipped["empty"] += 1
                 elif len(cells) < width or any(map(str.strip, cells[self.width :])):
                     raise InputError(
                         f"row {number} has {len(cells)} cells, but the header has {width}. Is the "
                         "file cut short, a quote left open, or a note written below the table?"
                     )
                 elif all(a.strip() == b for a, b in zip(cells, self.header, strict=False)):
-                    self.skipped["repeated header"] += 1
+                    skipped["repeated header"] += 1
                 else:
                     yield number, cells
         except csv.Error as error:
@@ -88,6 +125,9 @@ def find_table(
     rivals = [found for found in candidates if found.wanted == best.wanted]
     if best.wanted and len(rivals) > 1 and not is_text(source):
         raise InputError("several of its sheets or tables have those columns. Name one as `sheet`.")
+    tables = [found for found in rivals if found.split >= best.split and found.even_rows > 1]
+    if len(tables) > 1 and not is_text(source):
+        raise InputError("several of its sheets or tables hold data. Name one, as FILE:SHEET.")
     header, below = best.head[best.row], best.head[best.row + 1 :]
     header = header[: max(i for i, name in enumerate(header) if name) + 1]
     imports = [i for i, row in enumerate(below[:4]) if any("ImportId" in cell for cell in row)]

@@ -5,12 +5,12 @@ import csv
 import io
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
-from typing import Any
 
 import pandas as pd
 
 from sbc_dropout.core import limits
 from sbc_dropout.core.errors import InputError, describe
+from sbc_dropout.tables.cells import composed
 
 type Rows = Iterator[list[str]]
 type Reading = Callable[[], Rows]
@@ -36,8 +36,10 @@ def is_text(source: Path | pd.DataFrame) -> bool:
     return isinstance(source, Path) and source.suffix.lower() not in _READERS
 
 
-def _cell(value: Any) -> str:
-    return str(int(value)) if isinstance(value, float) and value.is_integer() else str(value)
+def _cell(value: object) -> str:
+    return (
+        str(int(value)) if isinstance(value, float) and value.is_integer() else composed(str(value))
+    )
 
 
 def _frame_rows(frames: Iterable[pd.DataFrame]) -> Rows:
@@ -50,7 +52,7 @@ def _frame_rows(frames: Iterable[pd.DataFrame]) -> Rows:
             yield from map(list, zip(*columns, strict=True))
 
 
-def _texts(column: pd.Series) -> Any:
+def _texts(column: pd.Series) -> list[str]:
     codes, values = pd.factorize(column)
     return pd.array([*map(_cell, values), ""], dtype=object).to_numpy()[codes].tolist()
 
@@ -60,7 +62,7 @@ def _text(path: Path, _: str | None, encoding: str | None) -> list[Reading]:
 
     stated = [codecs.lookup(encoding).name] if encoding else []
     text = UnicodeDammit(path.read_bytes(), stated, user_encodings=["utf-8", "windows-1252"])
-    content = (text.unicode_markup or "").encode()  # As bytes, it takes a quarter of the memory.
+    content = composed(text.unicode_markup or "").encode()  # As bytes, a quarter of the memory.
 
     def reading(separator: str) -> Reading:
         return lambda: csv.reader(
@@ -80,15 +82,19 @@ def _choose(names: list[str], wanted: str | None) -> list[str]:
 
 
 def _workbook(path: Path, sheet: str | None, _: str | None) -> list[Reading]:
-    from python_calamine import CalamineWorkbook
+    from python_calamine import CalamineWorkbook, CellError, SheetVisibleEnum
 
     book = CalamineWorkbook.from_path(path)
 
+    def text(cell: object) -> str:
+        return cell.value if isinstance(cell, CellError) else _cell(cell) if cell != "" else ""
+
     def reading(name: str) -> Reading:
         cells = book.get_sheet_by_name(name, load_merged_cells=False)
-        return lambda: ([_cell(x) if x != "" else "" for x in row] for row in cells.iter_rows())
+        return lambda: (list(map(text, row)) for row in cells.iter_rows(preserve_errors=True))
 
-    return list(map(reading, _choose(book.sheet_names, sheet)))
+    shown = [s.name for s in book.sheets_metadata if s.visible == SheetVisibleEnum.Visible]
+    return list(map(reading, _choose(shown if sheet is None else book.sheet_names, sheet)))
 
 
 def _parquet(path: Path, *_: str | None) -> list[Reading]:

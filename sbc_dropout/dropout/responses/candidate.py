@@ -10,7 +10,13 @@ from sbc_dropout.core.records import Array, Data, Fitter, Posterior, Settings, V
 from sbc_dropout.dropout.generator import draw_prior
 from sbc_dropout.dropout.implementations.numpyro import make_potential
 from sbc_dropout.dropout.kernels import density
-from sbc_dropout.dropout.likelihood import Histogram, make_target, mean_hazard, to_matrix
+from sbc_dropout.dropout.likelihood import (
+    Histogram,
+    log_likelihood,
+    make_target,
+    mean_hazard,
+    to_matrix,
+)
 from sbc_dropout.dropout.models import Model
 from sbc_dropout.dropout.responses.predictive import check_histogram
 from sbc_dropout.dropout.tuned.sampler import make_fitter
@@ -34,6 +40,10 @@ class DropoutModel:
     def data(self, index: int) -> Data:
         people = self._histograms[index]
         return {"answered": np.repeat(np.arange(people.size), people)}
+
+    def log_density(self, values: Values, data: Data) -> float:
+        """Up to the priors, which are in the job's key."""
+        return float(log_likelihood(self._model, values, Histogram.of(data["answered"]))[0])
 
     def assess(self, posterior: Posterior, data: Data, rng: np.random.Generator) -> Assessment:
         """The likelihood has one person's term for each occupied cell."""

@@ -15,11 +15,10 @@ from sbc_dropout.core.errors import InputError
 from sbc_dropout.core.records import Array
 from sbc_dropout.dropout.settings import DataSection
 from sbc_dropout.dropout.survey import Survey
+from sbc_dropout.tables.cells import MISSING, check_cell, to_number, usual_spellings
 from sbc_dropout.tables.columns import count_matching, find_column, find_columns
-from sbc_dropout.tables.header import MISSING, Table, find_table, naming
+from sbc_dropout.tables.header import Record, Table, find_table, naming
 
-type Record = tuple[int, list[str]]
-_NUMBER = re.compile(r"[+\-−]?\d+(?:[.,]\d*)?(?:e[+\-]?\d+)?", re.I)
 _TYPED_TEXT = re.compile(
     r"(.+?)(?:[_ ]\d+)?[_ ]TEXT|(.+?)\[(?:other|comment)\](?:\. .*)?", re.I | re.S
 )
@@ -79,7 +78,9 @@ def _read(table: Table, data: DataSection, survey: Survey) -> Responses:
         numbers.append(number)
         answered.append(count)
         people.append(_whole(table, number, cells, weight) if isinstance(weight, int) else 1)
-        groups += [cells[group].strip() or "(blank)"] if isinstance(group, int) else []
+        if isinstance(group, int):
+            check_cell(cells[group], number, table.header[group])
+            groups.append(cells[group].strip() or "(blank)")
     account = counter.account()  # First: an unstated missing code is why counts would be too high.
     for number, count in zip(numbers, answered, strict=True):
         if count > survey.items:
@@ -92,27 +93,21 @@ def _read(table: Table, data: DataSection, survey: Survey) -> Responses:
     rows = pd.DataFrame({"row": numbers, "answered": answered, "people": people}, dtype=int)
     if groups:
         rows["group"] = _merge_spellings(groups)
-    skipped = [f"Skipped {kind} rows: {count:,}." for kind, count in table.skipped.items()]
-    return Responses(rows, [f"Read {len(rows):,} rows.", *account, *skipped])
+    return Responses(rows, [f"Read {len(rows):,} rows.", *account, *table.account()])
 
 
 def _merge_spellings(groups: list[str]) -> list[str]:
-    spellings: dict[str, str] = {}
-    merged = [spellings.setdefault(name.casefold(), name) for name in groups]
-    if len(spellings) > limits.GROUPS:
-        raise InputError(f"its {len(spellings):,} groups are over the limit of {limits.GROUPS}.")
-    return merged
-
-
-def _to_number(text: str) -> float | None:
-    return float(text.replace(",", ".").replace("−", "-")) if _NUMBER.fullmatch(text) else None
+    spellings = usual_spellings(groups)
+    if (count := len(set(spellings.values()))) > limits.GROUPS:
+        raise InputError(f"its {count:,} groups are over the limit of {limits.GROUPS}.")
+    return [spellings[name] for name in groups]
 
 
 def _whole(table: Table, number: int, cells: Sequence[str], column: int) -> int:
     text = re.sub(r"(?<=\d)\s(?=\d{3}\b)", "", cells[column].strip())  # 1 295
     if text.isascii() and text.isdigit() and len(text) < 15:
         return int(text)
-    value, place = _to_number(text), f"row {number}, column '{table.header[column]}'"
+    value, place = to_number(text), f"row {number}, column '{table.header[column]}'"
     if re.fullmatch(r"[1-9]\d{0,2}[.,]\d{3}", text):
         raise InputError(f"{place}: '{text}' may be thousands or a decimal. Write digits only.")
     if value is None or value < 0 or not value.is_integer():
@@ -165,14 +160,13 @@ class _Items:
     def _is_wording(self, first: list[str], others: list[list[str]]) -> bool:
         """Whether the first record is a second header, such as the questions' wording."""
         top = [first[i].strip() for i in self._chosen]
-        if not all(text and not _NUMBER.fullmatch(text) and not self._absent(text) for text in top):
+        if not all(text and to_number(text) is None and not self._absent(text) for text in top):
             return False
         below = {cells[i].strip() for cells in others for i in self._chosen}
-        numeric = all(_NUMBER.fullmatch(text) or self._absent(text) for text in below)
+        numbers = {text for text in below if to_number(text) is not None}
+        numeric = all(text in numbers or self._absent(text) for text in below)
         squeezed = zip(map(_letters, first), map(_letters, self._table.header), strict=False)
-        return (numeric and any(map(_NUMBER.fullmatch, below))) or any(
-            a and a == b for a, b in squeezed
-        )
+        return (numeric and bool(numbers)) or any(a and a == b for a, b in squeezed)
 
     def _absent(self, text: str) -> bool:
         return _code(text) in self._codes
@@ -186,13 +180,14 @@ class _Items:
                 self._missing[text] += times
                 count -= times
             else:
+                check_cell(text, number, self._table.header[self._chosen[values.index(text)]])
                 self._note_answer(text, number)
         for columns in self._typed:
             count -= max(0, sum(cells[i] not in self._missing for i in columns) - 1)
         return count
 
     def _note_answer(self, text: str, number: int) -> None:
-        value = _to_number(text.strip())
+        value = to_number(text.strip())
         if value is not None and value < 0:
             self._negative = self._negative or (text.strip(), number)
         else:
@@ -229,7 +224,7 @@ def _letters(text: str) -> str:
 
 def _code(text: str) -> str | float:
     """So that −9, -9 and -9.0 are one code."""
-    value = _to_number(text.strip())
+    value = to_number(text.strip())
     return text.strip().casefold() if value is None else value
 
 

@@ -17,6 +17,7 @@ from sbc_dropout.dropout.settings import Analysis
 from sbc_dropout.engine.code import Builtin
 from sbc_dropout.engine.running import Engine
 
+UNSETTLED_SHARE = 1 / 3  # The default priors are so vague that a third of them settles nothing.
 _CANDIDATE = Builtin(f"{__package__}.candidate", "DropoutModel")
 
 
@@ -38,7 +39,14 @@ def analyse(
     }
     lengths = Settings(None, settings.chains, settings.warmup, settings.draws)
     jobs = {
-        key: Job(settings.seed, key, _CANDIDATE, (model, histograms), lengths)
+        key: Job(
+            settings.seed,
+            key,
+            _CANDIDATE,
+            (model, histograms),
+            lengths,
+            unsettled_share=UNSETTLED_SHARE,
+        )
         for key, model in models.items()
     }
     found = compare([*jobs.values()], settings.timeout, engine, name, settings.data.source, folder)

@@ -1,0 +1,91 @@
+"""Users' functions on their way to a worker, and from there to processes of their own."""
+
+import contextlib
+import functools
+import io
+import multiprocessing
+import pickle
+import sys
+import types
+import uuid
+from collections.abc import Callable, Iterable
+from multiprocessing.reduction import ForkingPickler
+from typing import Any
+
+import cloudpickle
+
+_CACHED_FUNCTION = type(functools.cache(len))
+_SHAREABLE = (types.FunctionType, type, _CACHED_FUNCTION)
+_tokens: dict[int, str] = {}  # by the id of a function or class
+_shared: dict[str, object] = {}
+
+
+class _Pickler(cloudpickle.Pickler):
+    def reducer_override(self, value: Any) -> Any:
+        """A cached function pickles by name, which a worker can't find in a script or notebook."""
+        if isinstance(value, _CACHED_FUNCTION) and _travels_whole(value.__module__):
+            return _cache_again, (value.__wrapped__, value.cache_parameters())
+        return super().reducer_override(value)
+
+
+def _travels_whole(module: str) -> bool:
+    return module == "__main__" or module in cloudpickle.list_registry_pickle_by_value()
+
+
+def _cache_again(function: Callable[..., object], parameters: dict[str, Any]) -> object:
+    return functools.lru_cache(**parameters)(function)
+
+
+def dumps(value: object) -> bytes:
+    file = io.BytesIO()
+    _Pickler(file).dump(value)
+    return file.getvalue()
+
+
+@functools.lru_cache(maxsize=64)
+def loads(pickled: bytes) -> Any:
+    unpickler = pickle.Unpickler(io.BytesIO(pickled))
+    value = unpickler.load()
+    share(each for each in unpickler.memo.copy().values() if not _is_importable(each))
+    return value
+
+
+def _is_importable(value: object) -> bool:
+    if not isinstance(value, _SHAREABLE):
+        return True
+    module = sys.modules.get(value.__module__)
+    return getattr(module, getattr(value, "__qualname__", ""), None) is value
+
+
+def share(values: Iterable[object]) -> None:
+    """Let `multiprocessing` send these functions and classes, which no process can import."""
+    for value in values:
+        if isinstance(value, _SHAREABLE) and id(value) not in _tokens:
+            _tokens[id(value)] = token = uuid.uuid4().hex
+            _shared[token] = value
+
+
+@functools.cache
+def _copy_of(token: str) -> bytes | None:
+    with contextlib.suppress(TypeError, pickle.PicklingError):  # A forked process needs no copy.
+        return dumps(_shared[token])
+    return None
+
+
+def _find_shared(token: str, copy: bytes | None) -> object:
+    """A forked process has the very function, with its globals. Any other gets a copy."""
+    if token not in _shared and copy is None:
+        raise pickle.UnpicklingError("a function that can't be pickled was sent to a new process")
+    return _shared[token] if token in _shared else loads(copy)
+
+
+def _reduce_shared(_: ForkingPickler, value: object) -> object:
+    token = _tokens.get(id(value))
+    return NotImplemented if token is None else (_find_shared, (token, _copy_of(token)))
+
+
+def allow_multiprocessing() -> None:
+    """Make `multiprocessing` work in this worker as it does in a script."""
+    # loky leaves its own way of starting processes as the default. The platform's comes first.
+    multiprocessing.set_start_method(multiprocessing.get_all_start_methods()[0], force=True)
+    ForkingPickler.reducer_override = _reduce_shared  # type: ignore[method-assign,assignment]

@@ -1,0 +1,74 @@
+"""Rows that describe a table and are no records: units above them, and totals below."""
+
+import math
+import re
+from collections.abc import Callable, Iterable, Sequence
+
+from sbc_dropout.tables.cells import is_missing, to_number
+
+type Cells = Sequence[str]
+_SUMMARY = re.compile(
+    r"((grand |sub-?)?totals?|sum|summe|gesamt|totaa?le?|somme|suma|合計|总计|mean|average|avg"
+    r"|median|mittelwert|moyenne|sd|min|max|count|n)\s*:?",
+    re.I,
+)
+_PLACEHOLDERS = ("n/a", "none", "-", "–", "?")
+_CHECKED_SUMS = 3
+_FEWEST_DISTINCT = 8  # rows that show a column to hold names, and not answers such as "Average"
+
+
+def _filled(rows: Iterable[Cells], column: int) -> list[str]:
+    return [row[column].strip() for row in rows if not is_missing(row[column])]
+
+
+def _are_numbers(texts: Sequence[str]) -> bool:
+    return bool(texts) and all(to_number(text) is not None for text in texts)
+
+
+def is_units_row(first: Cells, below: Sequence[Cells]) -> bool:
+    """It has words over columns of numbers, and nothing that the rows below could have."""
+    has_unit = False
+    for column, cell in enumerate(first):
+        text = cell.strip()
+        if is_missing(text) or text.casefold() in _PLACEHOLDERS:
+            continue
+        others = _filled(below, column)
+        if to_number(text) is not None or text in others:
+            return False
+        has_unit |= _are_numbers(others)
+    return has_unit
+
+
+def may_be_summary(cells: Cells) -> bool:
+    """A quick look, made at every row. Its label is a word for a total, or is empty."""
+    return not cells[0].strip() or _SUMMARY.fullmatch(cells[0].strip()) is not None
+
+
+def is_summary(cells: Cells, head: Sequence[Cells], records: Callable[[], Iterable[Cells]]) -> bool:
+    """Of a row below all `records`, of which `head` has the first."""
+    column = next((i for i, cell in enumerate(cells) if cell.strip()), 0)
+    label, others = cells[column].strip(), _filled(head, column)
+    if not _SUMMARY.fullmatch(label):
+        has_labels = len(_filled(head, 0)) == len(head) > 1
+        return has_labels and _adds_up(cells, records)
+    names = len(set(others)) == len(others) >= _FEWEST_DISTINCT and len(label) > 3
+    if label not in others and (names or not others or _are_numbers(others)):
+        return True
+    return _adds_up(cells, records)
+
+
+def _adds_up(cells: Cells, records: Callable[[], Iterable[Cells]]) -> bool:
+    """Whether its numbers are their columns' sums or means."""
+    stated = {i: number for i, cell in enumerate(cells) if (number := to_number(cell.strip()))}
+    columns: dict[int, list[float]] = {i: [] for i in list(stated)[:_CHECKED_SUMS]}
+    for record in records() if columns else ():
+        for i, numbers in columns.items():
+            if (number := to_number(record[i].strip())) is not None:
+                numbers.append(number)
+
+    def matches(i: int, numbers: list[float]) -> bool:
+        total = sum(numbers)
+        is_mean = stated[i] % 1 and math.isclose(stated[i], total / len(numbers), rel_tol=2e-3)
+        return bool(math.isclose(stated[i], total, rel_tol=1e-4) or is_mean)
+
+    return bool(columns) and all(len(x) > 1 and matches(i, x) for i, x in columns.items())
