@@ -19,6 +19,8 @@ reference: 40               # how many simulations are also compared with the re
 approaches:
   numpyro: {expect: faithful}   # exit status 1 if the verdict is another
   pymc_marginal: {}
+  # Those two run our tuned sampler. Others: pymc_nuts, numpyro_nuts, vi, laplace, pathfinder, smc.
+  # pymc_stock: {adapter: pymc_marginal, sampler: pymc_nuts, simulations: 40}
   # pymc_discrete: {subsample: 200, simulations: 40, options: {step: gibbs}}
   # mine: {adapter: "my_fit.py:fit", timeout: 60}
   #   where fit(data, *, seed) reads data["answered"], one count a person, and returns
