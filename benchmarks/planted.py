@@ -15,7 +15,7 @@ from sbc_dropout.stats import scores
 from sbc_dropout.stats.accuracy import add_z_and_contraction
 from sbc_dropout.stats.misses import find_gap
 from sbc_dropout.stats.paired import Pair, compare
-from sbc_dropout.stats.verdicts import Evidence, Reference, judge
+from sbc_dropout.stats.verdicts import Evidence, Reference, choose_follow_ups, judge
 
 NAMES = ("intercept", "slope", "log_likelihood")
 DESIGN = np.column_stack([np.ones(20), np.linspace(0, 2, 20)])
@@ -93,7 +93,10 @@ class Fits(NamedTuple):
         """`reference` is "exact" (ours, on 40 data sets), "named" (another approach) or None."""
         evidence = evidence_of(self.ranks)
         if reference == "exact":
-            return judge(evidence, Reference(self.pairs[: 40 * len(NAMES)]))
+            first = self.pairs[: 40 * len(NAMES)]
+            chosen = choose_follow_ups(evidence, first["simulation"].max() + 1)
+            follow_ups = self.pairs[self.pairs["simulation"].isin(chosen)]
+            return judge(evidence, Reference(first, follow_ups=follow_ups))
         if reference == "named":
             own = evidence_of(self.reference_ranks)
             return judge(evidence, Reference(self.pairs, own=(own, judge(own))))

@@ -16,7 +16,7 @@ from sbc_dropout.dropout.planning import plan_posterior_sbc, plan_surveys
 from sbc_dropout.dropout.settings import ANALYSIS_FILES, Analysis, SurveyCalibration
 from sbc_dropout.engine.code import digest
 from sbc_dropout.engine.folder import claim, default_folder
-from sbc_dropout.engine.running import Execution, open_engine
+from sbc_dropout.engine.running import Engine, Execution, open_engine
 from sbc_dropout.engine.schedule import Reused
 from sbc_dropout.engine.store import FILE_NAME, open_store
 from sbc_dropout.experiment.document import Document
@@ -96,9 +96,20 @@ def _calibrate_model(document: Document, out: Out, execution: Execution) -> Resu
 def _calibrate(plan: Plan, place: _Place, execution: Execution) -> Results:
     with claim(place.folder, CALIBRATION_FILES, place.owner):
         with open_engine(place.folder, execution) as engine:
-            manifest = plan.manifest(engine.workers.slots())
-            reused = engine.run(plan.orders(), manifest.model_dump_json())
+            reused = _fit_plan(plan, engine)
         return _report_calibration(place.folder, plan, reused)
+
+
+def _fit_plan(plan: Plan, engine: Engine) -> Reused:
+    manifest = plan.manifest(engine.workers.slots())
+    reused = engine.run(plan.orders(), manifest.model_dump_json())
+    if plan.follows_up:
+        from sbc_dropout.calibration.collecting import find_follow_ups
+
+        plan = plan.with_follow_ups(find_follow_ups(engine.store, manifest))
+        if orders := plan.follow_up_orders():
+            engine.run(orders, plan.manifest(manifest.workers).model_dump_json())
+    return reused
 
 
 def _report_calibration(folder: Path, plan: Plan | None, reused: Reused | None) -> Results:

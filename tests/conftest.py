@@ -17,3 +17,10 @@ def shared():
     if not folder.is_dir():
         pytest.skip("the check data are not beside this checkout")
     return folder
+
+
+@pytest.fixture
+def without_pages(monkeypatch):
+    """For tests of the engine, where drawing a calibration's page would take most of the time."""
+    monkeypatch.setattr("sbc_dropout.calibration.page.describe", lambda results: None)
+    monkeypatch.setattr("sbc_dropout.calibration.page.write_page", lambda *_, **__: None)

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import psutil
 
 from sbc_dropout.dropout.models import Model
 from sbc_dropout.dropout.planning import plan_surveys
@@ -98,3 +99,13 @@ def assert_repeatable_without_compiling(fitter, datasets, monkeypatch):
         np.testing.assert_array_equal(draws, again.draws[name])
         assert not np.array_equal(draws, other.draws[name])
     return first, other
+
+
+def assert_all_end(processes):
+    def gone(process):
+        try:
+            return process.status() == psutil.STATUS_ZOMBIE
+        except psutil.NoSuchProcess:
+            return True
+
+    wait_until(lambda: all(map(gone, processes)), seconds=10)

@@ -63,3 +63,18 @@ def troubled(data, *, seed, log):
 
 def takes_no_seed(data):
     return {}
+
+
+def holds_the_gil(data, *, seed, log):
+    """After starting a child, and a daemon that leaves both its session and its parent."""
+    import ctypes
+    import subprocess
+
+    child = subprocess.Popen(["sleep", "600"], env={"PATH": os.environ["PATH"]})
+    daemon = subprocess.run(
+        ["sh", "-c", "sleep 600 >/dev/null 2>&1 & echo $!"],
+        capture_output=True,
+        start_new_session=True,
+    )
+    Path(log).write_text(f"{child.pid} {int(daemon.stdout)}")
+    ctypes.PyDLL(None).sleep(600)

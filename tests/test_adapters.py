@@ -1,6 +1,5 @@
 """Every adapter, with its real sampler, in this process."""
 
-from sbc_dropout.dropout.implementations.catalogue import IMPLEMENTATIONS
 from functools import cache
 
 import numpy as np
@@ -8,6 +7,7 @@ import pytest
 
 from sbc_dropout.core.records import Settings
 from sbc_dropout.dropout.generator import draw_respondents
+from sbc_dropout.dropout.implementations.catalogue import IMPLEMENTATIONS
 from sbc_dropout.dropout.implementations.numpyro import make_potential
 from sbc_dropout.dropout.tuned.sampler import JUMPED, make_fitter
 from tests.helpers import (

@@ -39,12 +39,11 @@ def in_examples(monkeypatch):
 
 
 def test_both_frameworks_are_faithful_and_the_planted_bug_is_biased(in_examples, tmp_path):
-    settings = example("calibrate.yaml") | {"reference": 20, "simulations": 20}
+    settings = example("calibrate.yaml") | {"reference": 20}
     for name in ("mean_field", "variance_as_sd"):
         settings["approaches"][name]["simulations"] = 20
-    settings["approaches"]["pymc"]["expect"] = ["inconclusive"]
     results = run_experiment(settings, tmp_path)
-    assert results.verdicts["verdict"].tolist() == ["inconclusive", "faithful", "biased", "biased"]
+    assert results.verdicts["verdict"].tolist() == ["faithful", "faithful", "biased", "biased"]
     assert not results.unmet and "variance_as_sd" in results._repr_html_()
 
 

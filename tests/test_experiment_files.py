@@ -44,6 +44,17 @@ BOMB = "a0: &a0 [x, x, x, x, x, x]\n" + "".join(
         (ONE + "survey: {items_per_page: [9000, 9000]}", "limit of 10,000"),
         (ONE + "survey: {items_per_page: [5], stop_page: 2}", "only 1 pages"),
         ("approaches: {numpyro: {draws: 100001}}", "over the limit"),
+        (ONE + "survey: {items_per_page: [10001]}", "10,001 is over the limit of 10,000.\n"),
+        pytest.param(
+            f"approaches: {json.dumps({f'a{k}': {'adapter': 'numpyro'} for k in range(51)})}",
+            "approaches: its entries are over the limit of 50.",
+            id="approaches",
+        ),
+        ("approaches: {numpyro: {sampler: laplas}}", "Did you mean 'laplace'?"),
+        ("approaches: {numpyro: {sampler: pymc_nuts}}", "needs a PyMC model"),
+        ("approaches: {jags: {sampler: smc}}", "a sampler of its own"),
+        ("approaches: [laplace]", "Name an implementation too"),
+        ("approaches: {numpyro: {sampler: smc, options: {moves: 0}}}", "moves: it should be at"),
         (ONE + "name: ../outside", "can't name a folder"),
         (ONE + "name: '..'", "can't name a folder"),
         pytest.param(BOMB, "aliases", id="aliases"),
@@ -58,7 +69,8 @@ BOMB = "a0: &a0 [x, x, x, x, x, x]\n" + "".join(
 def test_a_bad_file_is_refused_with_place_and_cause(text, said, tmp_path, capsys):
     (tmp_path / "bad.yaml").write_text(text)
     assert main(["run", str(tmp_path / "bad.yaml"), "--out", str(tmp_path / "out")]) == 2
-    assert said in capsys.readouterr().err
+    error = capsys.readouterr().err
+    assert said in error and "validation" not in error
     assert not (tmp_path / "out").exists()
 
 

@@ -11,7 +11,7 @@ import pytest
 from distributed import Client, LocalCluster
 
 from sbc_dropout import InputError, rebuild_report, run_experiment
-from tests.helpers import PLUGINS, lines, small_experiment, start, wait_until
+from tests.helpers import PLUGINS, assert_all_end, lines, small_experiment, start, wait_until
 
 COUNT = 80
 
@@ -23,16 +23,6 @@ def slow(folder):
 def wait_for_fits(folder, more):
     target = len(lines(folder / "log")) + more
     wait_until(lambda: len(lines(folder / "log")) >= target)
-
-
-def assert_all_end(processes):
-    def gone(process):
-        try:
-            return process.status() == psutil.STATUS_ZOMBIE
-        except psutil.NoSuchProcess:
-            return True
-
-    wait_until(lambda: all(map(gone, processes)), seconds=10)
 
 
 @pytest.fixture(scope="module")

@@ -142,6 +142,6 @@ def test_real_tools_exports_read_right(name, settings, shared):
     "text", ["x,y\n1.5,a\n2,b\n", "Title\n\nx;y\n1,5;a\n2;b\n", "x\ty\n1.5\ta\n2\tb"]
 )
 def test_covariate_tables_keep_numbers_and_text_apart(text, tmp_path):
-    columns = read_columns(Path(saved(tmp_path, text)))
+    columns = read_columns(Path(saved(tmp_path, text))).values
     np.testing.assert_array_equal(columns["x"], [1.5, 2])
     assert columns["y"].tolist() == ["a", "b"]

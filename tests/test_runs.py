@@ -1,16 +1,15 @@
 """Runs through the Python API, with real worker processes."""
 
-import json
 import shutil
 
 import numpy as np
 import pandas as pd
 import pytest
 
-from sbc_dropout import InputError, run_experiment
+from sbc_dropout import InputError, rebuild_report, run_experiment
 from sbc_dropout.dropout.planning import plan_surveys
 from sbc_dropout.dropout.settings import SurveyCalibration
-from tests.helpers import PLUGINS, lines, small_experiment
+from tests.helpers import PLUGINS, small_experiment
 
 
 def test_each_kind_of_failure_is_recorded_against_its_own_fit(tmp_path):
@@ -50,24 +49,6 @@ def test_an_adapter_that_cannot_be_set_up_stops_the_run_with_its_cause(function,
         run_experiment(small_experiment(function), tmp_path)
 
 
-def test_only_what_is_new_is_fitted_and_old_fits_are_kept(tmp_path):
-    log, out = tmp_path / "log", tmp_path / "out"
-
-    def fits_made(simulations, fresh=False, **options):
-        before = len(lines(log))
-        settings = small_experiment(simulations=simulations, options={"log": str(log), **options})
-        results = run_experiment(settings, out, workers=1, fresh=fresh)
-        assert (
-            json.loads((out / "summary.json").read_text())["approaches"]["mine"]["simulations"]
-            == simulations
-        )
-        assert results.ranks["max_rank"].max() <= 2 * options.get("draws", 100)
-        return len(lines(log)) - before
-
-    steps = fits_made(4), fits_made(6), fits_made(3, draws=10), fits_made(5), fits_made(2, True)
-    assert steps == (4, 2, 3, 0, 2)
-
-
 def test_the_key_changes_with_everything_that_determines_a_fit(tmp_path, monkeypatch):
     shutil.copy(PLUGINS, tmp_path / "helper.py")
     (tmp_path / "mine.py").write_text("from helper import prior")
@@ -84,7 +65,7 @@ def test_the_key_changes_with_everything_that_determines_a_fit(tmp_path, monkeyp
         with (tmp_path / name).open("a") as file:
             file.write("\nedited = True")
         keys.append(key())
-    monkeypatch.setattr("sbc_dropout.engine.software._software", lambda: "upgraded")
+    monkeypatch.setattr("sbc_dropout.engine.software._versions", lambda: "upgraded")
     assert len({*keys, key()}) == 11
 
 
@@ -93,3 +74,27 @@ def test_a_file_that_we_did_not_write_is_left_alone(tmp_path):
     with pytest.raises(InputError, match="not written by sbc-dropout"):
         run_experiment(small_experiment(), tmp_path)
     assert [file.read_text() for file in tmp_path.iterdir()] == ["my home page"]
+
+
+def high_where_omega_is(data, *, seed):
+    """The tuned posterior, but a little too high in ω for the surveys with the most stops."""
+    from sbc_dropout.core.records import Settings
+    from sbc_dropout.dropout.implementations.numpyro import prepare
+    from sbc_dropout.dropout.study import DropoutStudy
+    from tests.helpers import SAPA_MODEL
+
+    if not hasattr(high_where_omega_is, "fitter"):
+        high_where_omega_is.fitter = prepare(DropoutStudy(SAPA_MODEL, 2000), Settings())
+    draws = dict(high_where_omega_is.fitter.fit(data, seed).draws)
+    return draws | {"omega": draws["omega"] + (draws["omega"].mean() > 0.88) * draws["omega"].std()}
+
+
+def test_follow_ups_are_fitted_stored_and_rebuilt(tmp_path, without_pages):
+    settings = {"priors": "sapa", "respondents": 2000, "simulations": 200}
+    results = run_experiment(
+        settings | {"approaches": {"mine": {"adapter": high_where_omega_is}}}, tmp_path, fresh=True
+    )
+    mine = results.approaches["mine"]
+    assert mine.summary.pairs == 40 and min(mine.entry.follow_ups) >= 40 and not results.partial
+    assert mine.judgement.faults["omega"].region.bound == pytest.approx(0.89, abs=0.02)
+    pd.testing.assert_frame_equal(rebuild_report(tmp_path).quantities, results.quantities)

@@ -6,13 +6,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from benchmarks import checker
+from benchmarks import planted
 from sbc_dropout.stats.diagnostics import diagnose
 from sbc_dropout.stats.loo import leave_one_out, rank_models
 from sbc_dropout.stats.posterior import find_ridges
 from sbc_dropout.stats.scores import COLUMNS, score, thin
 from sbc_dropout.stats.uniformity import ecdf_band, rank_p_values
-from sbc_dropout.stats.verdicts import add_z_and_contraction, decide, judge_quantities
 
 
 def scored(truths, draws):
@@ -29,7 +28,7 @@ def test_exact_draws_give_uniform_pit_values_ties_included(distinct, chains, dra
 
 
 def test_diagnostics_equal_those_of_arviz():
-    draws = np.exp(checker.noise(np.random.default_rng(0), 0.7, 5)[..., :301])
+    draws = np.exp(planted.noise(np.random.default_rng(0), 0.7, 5)[..., :301])
     found = diagnose(draws)
     np.testing.assert_allclose(found.rhat, array_stats.rhat(draws))
     np.testing.assert_allclose(found.ess_bulk, array_stats.ess(draws, method="bulk"))
@@ -41,7 +40,7 @@ def test_a_lone_chain_is_split_and_constant_draws_have_no_ess():
 
 
 def test_thinning_leaves_near_independent_draws():
-    chains = checker.noise(np.random.default_rng(0), 0.9, 200)
+    chains = planted.noise(np.random.default_rng(0), 0.9, 200)
     kept = [thin(x, ess) for x, ess in zip(chains, diagnose(chains).ess_bulk, strict=True)]
     assert abs(np.mean(np.concatenate([x[1:] * x[:-1] for x in kept]))) < 0.06
 
@@ -60,49 +59,6 @@ def test_the_band_holds_99_percent_of_whole_curves():
     points, low, high = ecdf_band(200)
     curves = (np.random.default_rng(5).random((3000, 200, 1)) <= points).mean(axis=1)
     assert ((curves >= low) & (curves <= high)).all(axis=1).mean() == pytest.approx(0.99, abs=0.007)
-
-
-def judged(fault, simulations=40, autocorrelation=0.0):
-    ranks, pairs, _ = checker.fit_all(simulations, fault, autocorrelation, np.random.default_rng(1))
-    return judge_quantities(add_z_and_contraction(ranks), pairs).set_index("quantity")
-
-
-@pytest.mark.parametrize(
-    ("fault", "quantity", "name"),
-    [
-        ("shift of 0.3 SD", "intercept", "high"),
-        ("shift of 0.3 SD", "slope", "low"),
-        ("25% too narrow", "slope", "narrow"),
-        ("25% too wide", "slope", "wide"),
-        ("half the data ignored", "slope", "wide"),
-        ("prior returned", "log_likelihood", "low"),
-        ("correlation lost", "log_likelihood", "wide"),
-    ],
-)
-def test_known_faults_are_caught_in_40_simulations(fault, quantity, name):
-    row = judged(fault).loc[quantity]
-    assert row["flagged"] and row["fault"] == name
-
-
-def test_effect_sizes_are_those_that_were_planted():
-    assert judged("shift of 0.3 SD")["shift"]["intercept"] == pytest.approx(0.3, abs=0.04)
-    assert judged("25% too narrow")["width_ratio"]["slope"] == pytest.approx(0.75, abs=0.03)
-
-
-@pytest.mark.parametrize("autocorrelation", [0.0, 0.9])
-def test_a_correct_approach_is_rarely_flagged(autocorrelation):
-    assert sum(checker.experiment(20, None, autocorrelation, seed)[0] for seed in range(25)) <= 1
-
-
-def test_few_fits_can_see_only_large_shifts():
-    assert judged(None, 3)["detectable_shift"].min() > 0.25 > judged(None)["detectable_shift"].max()
-
-
-def test_the_first_verdict_that_applies_is_given():
-    assert decide(100, 6, True, 0.1) == "unconverged"
-    assert decide(100, 5, True, 0.1) == "biased"
-    assert decide(100, 0, False, 0.26) == decide(0, 0, False, np.nan) == "inconclusive"
-    assert decide(100, 0, False, 0.25) == "faithful"
 
 
 def test_histogram_loo_equals_arviz_on_every_respondent():

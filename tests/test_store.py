@@ -7,10 +7,11 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from sbc_dropout import InputError, rebuild_report
+from sbc_dropout import InputError, rebuild_report, run_experiment
 from sbc_dropout.engine.fit import ScoredFit, timed_out
 from sbc_dropout.engine.folder import replacing
-from sbc_dropout.engine.store import open_store
+from sbc_dropout.engine.store import History, open_store
+from tests.helpers import small_experiment
 
 FIXTURE = Path(__file__).parent / "fixtures" / "format_1"
 
@@ -18,14 +19,14 @@ FIXTURE = Path(__file__).parent / "fixtures" / "format_1"
 def fit(index):
     draws = np.full((1, 2, 200), index + 0.5)
     return ScoredFit(
-        index, 1.0, ("x",), {"x": ()}, True, 1.0, 0, (), False, 0, {}, np.zeros((1, 13)), draws
+        index, 1.0, ("x",), {"x": ()}, True, 1.0, 0, (), False, 0, {}, {}, np.zeros((1, 13)), draws
     )
 
 
 @pytest.fixture
 def stored(tmp_path):
     with open_store(tmp_path) as store:
-        store.add("key", map(fit, range(40)))
+        store.add("key", map(fit, range(40)), History())
     return tmp_path / "store.sqlite"
 
 
@@ -41,6 +42,18 @@ def test_a_store_of_format_1_opens_whole(tmp_path):
     results = rebuild_report(tmp_path)
     pd.testing.assert_frame_equal(*(pd.read_csv(f / "ranks.csv") for f in (tmp_path, FIXTURE)))
     assert results.verdicts["pairs"].tolist() == [2, 2] and results.verdicts["failed"].sum() == 1
+    assert (tmp_path / "store.sqlite").read_bytes() == (FIXTURE / "store.sqlite").read_bytes()
+
+
+def test_a_run_upgrades_a_store_of_format_1_and_keeps_its_fits(tmp_path, without_pages):
+    def rows():
+        with contextlib.closing(sqlite3.connect(tmp_path / "store.sqlite")) as connection:
+            return set(connection.execute("SELECT * FROM fits"))
+
+    shutil.copy(FIXTURE / "store.sqlite", tmp_path)
+    before = rows()
+    run_experiment(small_experiment(simulations=2), tmp_path, workers=1)
+    assert before < rows() and len(rebuild_report(tmp_path).fits) == 2
 
 
 @pytest.mark.parametrize(
@@ -81,15 +94,11 @@ def test_a_store_that_is_not_ours_to_read_is_left_as_it_is(change, said, stored)
     assert stored.read_bytes() == before
 
 
-def test_a_timeout_is_tried_again_only_under_a_longer_limit(tmp_path):
+def test_a_timeout_is_due_again_under_a_longer_limit(tmp_path):
     with open_store(tmp_path) as store:
-        store.add("key", [timed_out(0, 5.0)])
-        assert [store.finished("key", limit) for limit in (4, 5, 6, None)] == [
-            {0},
-            {0},
-            set(),
-            set(),
-        ]
+        store.add("key", [timed_out(0, 5.0)], History())
+        kept = [store.finished("key", range(1), limit)[1] for limit in (4, 5, 6, None)]
+    assert kept == [[0], [0], [], []]
 
 
 def test_a_write_that_fails_leaves_the_old_file(tmp_path):

@@ -21,7 +21,7 @@ from sbc_dropout.stats import paired
 from sbc_dropout.stats.accuracy import add_z_and_contraction
 from sbc_dropout.stats.cost import Timing
 from sbc_dropout.stats.scores import COLUMNS, ESS_BULK, ESS_FOLDED, complete_scores
-from sbc_dropout.stats.verdicts import Evidence, Judgement, Reference, judge
+from sbc_dropout.stats.verdicts import Evidence, Judgement, Reference, choose_follow_ups, judge
 
 _FIT_COLUMNS = {
     "simulation": "int",
@@ -48,11 +48,17 @@ def load_results(
     approaches = {}
     for label, entry in manifest.approaches.items():
         own = series[entry.key] if series[entry.key].entry == entry else _Series(store, entry)
-        reference = (
-            _load_reference(store, entry, series, manifest.seed) if entry.reference else None
-        )
+        reference = _load_reference(store, entry, series, manifest.seed)
         approaches[label] = _load_approach(store, own, reference, (reused or {}).get(entry.key))
     return Results(approaches, _load_opinions(store, manifest.opinions), manifest, folder, plan)
+
+
+def find_follow_ups(store: Store, manifest: Manifest) -> dict[str, list[int]]:
+    return {
+        label: choose_follow_ups(_Series(store, entry).evidence, entry.reference.simulations)
+        for label, entry in manifest.approaches.items()
+        if entry.reference and entry.simulations > entry.reference.simulations
+    }
 
 
 def _longest_first(manifest: Manifest) -> list[Entry]:
@@ -106,11 +112,13 @@ def _circumstance_table(fits: Sequence[Fit]) -> dict[str, Array]:
 
 
 def _fits(
-    store: Store, entry: Entry, indices: range | None = None, draws: bool = False
+    store: Store, entry: Entry, indices: Sequence[int] | None = None, draws: bool = False
 ) -> Iterator[Fit]:
     """A fit stored under a looser time limit counts as it would have under this one."""
     limit = entry.timeout or np.inf
-    for fit in store.fits(entry.key, indices or range(entry.simulations), draws):
+    for fit in store.fits(
+        entry.key, range(entry.simulations) if indices is None else indices, draws
+    ):
         if fit.seconds > limit:
             yield replace(timed_out(fit.simulation, limit), circumstances=_circumstances(fit))
         elif isinstance(fit, ScoredFit) and fit.scores.shape[1] < len(COLUMNS):
@@ -239,13 +247,24 @@ def _pair_table(rows: Sequence[tuple[object, ...]]) -> pd.DataFrame:
 
 def _load_reference(
     store: Store, entry: Entry, series: Mapping[str, _Series], seed: int
-) -> Reference:
-    """A pair is left out where the reference's fit can't be relied on."""
-    reference = entry.reference
-    assert reference is not None
+) -> Reference | None:
+    if (reference := entry.reference) is None:
+        return None
+    pairs, left_out = _load_pairs(store, entry, reference, range(reference.simulations), seed)
+    if reference.is_exact:
+        follow_ups, _ = _load_pairs(store, entry, reference, entry.follow_ups, seed)
+        return Reference(pairs, left_out, follow_ups=follow_ups)
+    own = series[reference.key]
+    return Reference(pairs, left_out, (own.evidence, own.by_ranks))
+
+
+def _load_pairs(
+    store: Store, entry: Entry, reference: Entry, indices: Sequence[int], seed: int
+) -> tuple[pd.DataFrame, int]:
+    """The pairs, and how many were left out because the reference's fit can't be relied on."""
     rows, left_out = [], 0
-    for fit in _fits(store, entry, range(reference.simulations), draws=True):
-        other = next(_fits(store, reference, range(fit.simulation, fit.simulation + 1), True), None)
+    for fit in _fits(store, entry, indices, draws=True):
+        other = next(_fits(store, reference, [fit.simulation], True), None)
         if not isinstance(fit, ScoredFit) or other is None:
             continue
         if not isinstance(other, ScoredFit) or not other.converged or other.doubted:
@@ -256,10 +275,7 @@ def _load_reference(
         for name, draws, ess, other_draws, other_ess in zip(*columns, strict=True):
             found = paired.compare(draws.ravel(), ess, other_draws.ravel(), other_ess, rng)
             rows.append((fit.simulation, name, *found))
-    if reference.is_exact:
-        return Reference(_pair_table(rows), left_out)
-    own = series[reference.key]
-    return Reference(_pair_table(rows), left_out, (own.evidence, own.by_ranks))
+    return _pair_table(rows), left_out
 
 
 def _load_opinions(store: Store, opinions: Mapping[str, Entry]) -> pd.DataFrame:

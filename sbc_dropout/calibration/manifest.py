@@ -44,11 +44,13 @@ class Entry(_Stored):
     sampler: str = ""
     statement: str = ""  # equal for approaches that give one model to different samplers
     reference: Entry | None = None
+    follow_ups: tuple[int, ...] = ()  # further simulations that its reference fitted
     timings: tuple[Entry, ...] = ()
 
     @property
     def is_exact(self) -> bool:
         """A subject's own reference is checked against known answers, and gauges its own error."""
+        # A user's function may have that name too.
         return self.adapter == "reference" and not self.about.startswith("Your function")
 
 

@@ -1,5 +1,7 @@
 """A calibration as jobs for the engine."""
 
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple
@@ -65,6 +67,7 @@ class Approach:
     timeout: float | None = None
     expect: tuple[str, ...] = ()
     description: Description = field(default_factory=Description)
+    follow_ups: tuple[int, ...] = ()  # further simulations for its reference to fit
     timings: tuple["Approach", ...] = ()  # itself at other sizes and lengths
 
 
@@ -78,6 +81,19 @@ class Plan:
     pairs: int | None = None  # the most for any approach; by default 40, or all of a named one
     opinions: tuple[Approach, ...] = ()  # other tools' calibrations, shown beside ours
 
+    @property
+    def names_reference(self) -> bool:
+        return (
+            any(approach.job is self.reference.job for approach in self.approaches)
+            if self.reference
+            else False
+        )
+
+    @property
+    def follows_up(self) -> bool:
+        """Whether we may choose further pairs: with our own reference, and no number given."""
+        return self.reference is not None and self.pairs is None and not self.names_reference
+
     def reference_for(self, approach: Approach) -> Approach | None:
         """The reference on the approach's own subsample."""
         if self.reference is None or self.pairs == 0:
@@ -87,7 +103,7 @@ class Plan:
         if job.key == approach.job.key:
             return None
         fitted = [each.simulations for each in self.approaches if each.job.key == job.key]
-        usual = max([_USUAL_PAIRS, *fitted]) if self.reference in self.approaches else _USUAL_PAIRS
+        usual = max([_USUAL_PAIRS, *fitted]) if self.names_reference else _USUAL_PAIRS
         count = min(self.pairs or usual, approach.simulations)
         return replace(self.reference, job=job, simulations=count, timings=())
 
@@ -105,18 +121,23 @@ class Plan:
         return list(merged.values())
 
     def orders(self) -> list[Order]:
-        return [
-            Order(
-                label=approach.label,
-                key=approach.job.key,
-                runner=_RUNNER,
-                job=approach.job,
-                indices=range(approach.simulations),
-                timeout=approach.timeout,
-                has_user_code=approach.job.has_user_code,
-            )
-            for approach in self._workload
-        ]
+        return [_order(approach, range(approach.simulations)) for approach in self._workload]
+
+    def with_follow_ups(self, chosen: Mapping[str, Sequence[int]]) -> "Plan":
+        """By label, further simulations to compare with the reference."""
+        approaches = (
+            replace(a, follow_ups=tuple(chosen.get(a.label, ()))) for a in self.approaches
+        )
+        return replace(self, approaches=tuple(approaches))
+
+    def follow_up_orders(self) -> list[Order]:
+        references: dict[str, Approach] = {}
+        indices: defaultdict[str, set[int]] = defaultdict(set)
+        for approach in self.approaches:
+            if approach.follow_ups and (reference := self.reference_for(approach)):
+                references[reference.job.key] = reference
+                indices[reference.job.key].update(approach.follow_ups)
+        return [_order(each, sorted(indices[key])) for key, each in references.items()]
 
     def manifest(self, workers: int) -> Manifest:
         versions = software_versions()
@@ -132,6 +153,13 @@ class Plan:
             hardware=describe_hardware(),
             workers=workers,
         )
+
+
+def _order(approach: Approach, indices: Sequence[int]) -> Order:
+    job = approach.job
+    return Order(
+        approach.label, job.key, _RUNNER, job, indices, approach.timeout, job.has_user_code
+    )
 
 
 def _entry(approach: Approach, reference: Approach | None = None) -> Entry:
@@ -158,5 +186,6 @@ def _entry(approach: Approach, reference: Approach | None = None) -> Entry:
         sampler=description.sampler,
         statement=description.statement,
         reference=_entry(reference) if reference else None,
+        follow_ups=approach.follow_ups,
         timings=tuple(map(_entry, approach.timings)),
     )

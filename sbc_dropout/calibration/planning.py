@@ -113,7 +113,7 @@ def plan_approach(
         given.timeout,
         given.expect,
         choice.description,
-        tuple(timings),
+        timings=tuple(timings),
     )
 
 

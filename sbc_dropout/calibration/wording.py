@@ -187,6 +187,8 @@ def remarks(results: Results, approach: ApproachResults) -> list[str]:
             f"{summary.pairs:,} fits were compared with {reference}"
             f"{left if summary.pairs_left_out else ''}."
         )
+    if entry.follow_ups:
+        said.append(f"So were {len(entry.follow_ups)} more, from where its ranks looked worst.")
     if summary.rejected:
         said.append(f"The study's rule rejected {summary.rejected:,} data sets along the way.")
     return list(filter(None, [*said, entry.caveat]))

@@ -39,6 +39,6 @@ class Order:
     key: str  # under which its fits are stored
     runner: Builtin  # in a worker, `runner(job)` is a Runner
     job: object
-    indices: range
+    indices: Sequence[int]  # ascending
     timeout: float | None = None
     has_user_code: bool = False

@@ -2,7 +2,7 @@
 
 import contextlib
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from sbc_dropout.engine.executors import Workers, open_workers
@@ -26,6 +26,7 @@ class Engine:
     store: Store
     workers: Workers
     execution: Execution
+    _checked: set[str] = field(default_factory=set)
 
     def run(self, orders: Sequence[Order], manifest: str | None = None) -> Reused:
         """Make the fits that the store lacks, and say which it had.
@@ -35,9 +36,10 @@ class Engine:
         from sbc_dropout.core.console import progress_bar
 
         with progress_bar(self.execution.progress) as show:
-            return Run(self.store, self.workers, show).complete(
-                orders, manifest, self.execution.fresh
-            )
+            run = Run(self.store, self.workers, show)
+            reused = run.complete(orders, manifest, self.execution.fresh, self._checked)
+        self._checked.update(reused)
+        return reused
 
 
 @contextlib.contextmanager

@@ -3,7 +3,7 @@
 import math
 import time
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from dataclasses import dataclass, field
 
@@ -75,9 +75,12 @@ class Run:
         self._looked = time.monotonic()
         self._remark = ""
 
-    def complete(self, orders: Sequence[Order], manifest: str | None, fresh: bool) -> Reused:
+    def complete(
+        self, orders: Sequence[Order], manifest: str | None, fresh: bool, checked: Collection[str]
+    ) -> Reused:
+        """`checked` has the keys whose stored fits an earlier part of this run has vouched for."""
         self._store.upgrade()
-        self._queues = [self._queue(order, fresh) for order in orders]
+        self._queues = [self._queue(order, fresh, order.key in checked) for order in orders]
         self._set_up()
         self._probe()
         self._begin(manifest)
@@ -85,15 +88,15 @@ class Run:
         self._store.end_run([order.key for order in orders])
         return {queue.order.key: frozenset(queue.kept) for queue in self._queues}
 
-    def _queue(self, order: Order, fresh: bool) -> _Queue:
+    def _queue(self, order: Order, fresh: bool, checked: bool) -> _Queue:
         self._store.take_back(order.key)
         history = self._store.history(order.key)
         task = Task(self._workers.run, order.key, cloudpickle.dumps(order), order.timeout)
-        if fresh or reuse.modules_changed(history.modules):
+        if not checked and (fresh or reuse.modules_changed(history.modules)):
             return _Queue(order, task, History(), set(), [], outdated=True)
         done, timeouts = self._store.finished(order.key, order.indices, order.timeout)
         queue = _Queue(order, task, history, {*done, *timeouts}, timeouts)
-        if reuse.is_trusted(order, history):
+        if checked or reuse.is_trusted(order, history):
             queue.timeouts = []
         else:
             queue.probes = reuse.choose_probes(order, self._store, done)

@@ -6,7 +6,7 @@ import json
 import math
 import sqlite3
 import zlib
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -124,15 +124,14 @@ class Store:
         self._write_history(destination, self.history(source))
 
     def finished(
-        self, key: str, indices: range, timeout: float | None
+        self, key: str, indices: Sequence[int], timeout: float | None
     ) -> tuple[list[int], list[int]]:
         """The simulations that have a result, and those that would run out of time again."""
         query = """SELECT simulation, status, seconds FROM fits
             WHERE key = ? AND simulation >= ? AND simulation < ? ORDER BY simulation"""
         done, timeouts = [], []
-        for index, status, seconds in self._connection.execute(
-            query, (key, indices.start, indices.stop)
-        ):
+        rows = (self._connection.execute(query, (key, *span)) for span in _spans(indices))
+        for index, status, seconds in itertools.chain.from_iterable(rows):
             if status not in ("failed", "timeout"):
                 done.append(index)
             elif status == "timeout" and timeout and seconds >= timeout:
@@ -153,13 +152,14 @@ class Store:
         query = "SELECT seconds FROM setups WHERE key = ?"
         return (self._connection.execute(query, (key,)).fetchone() or (math.nan,))[0]
 
-    def fits(self, key: str, indices: range, draws: bool = True) -> Iterator[Fit]:
+    def fits(self, key: str, indices: Sequence[int], draws: bool = True) -> Iterator[Fit]:
         """Without `draws`, scored fits have none."""
         query = """SELECT simulation, status, seconds, details, scores,
                 CASE WHEN ? THEN draws ELSE x'' END
             FROM fits WHERE key = ? AND simulation >= ? AND simulation < ? ORDER BY simulation"""
-        for values in self._connection.execute(query, (draws, key, indices.start, indices.stop)):
-            yield decode(Row(*values))
+        for span in _spans(indices):
+            for values in self._connection.execute(query, (draws, key, *span)):
+                yield decode(Row(*values))
 
     def fit(self, key: str, index: int) -> Fit | None:
         return next(self.fits(key, range(index, index + 1)), None)
@@ -187,6 +187,12 @@ def open_store(folder: Path) -> Iterator[Store]:
             f"can't write {path}: {error}. Is the disk full or read-only? "
             "The fits stored so far are safe; make room and run the same command again."
         ) from None
+
+
+def _spans(indices: Sequence[int]) -> list[tuple[int, int]]:
+    if isinstance(indices, range):
+        return [(indices.start, indices.stop)]
+    return [(index, index + 1) for index in indices]
 
 
 def _checksum(values: Iterable[object]) -> int:

@@ -56,9 +56,9 @@ def _explain(problem: ErrorDetails) -> tuple[Place, str]:
     if problem["type"] == "missing":
         return problem["loc"], "this setting is required."
     if problem["type"] == "too_long":
-        count, limit = problem["ctx"]["actual_length"], problem["ctx"]["max_length"]
-        entries = f"{count:,} entries are" if count else "its entries are"
-        return problem["loc"], f"{entries} over the limit of {limit:,}."
+        return problem[
+            "loc"
+        ], f"its entries are over the limit of {problem['ctx']['max_length']:,}."
     if problem["type"] == "too_short":
         return problem["loc"], "it needs at least 1 entry."
     message = problem["msg"].replace("Input should", "it should").partition(" or instance")[0]

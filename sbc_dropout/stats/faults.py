@@ -14,7 +14,7 @@ from sbc_dropout.stats.uniformity import normal_scores
 
 type Scores = Mapping[str, Array]  # one quantity's columns of the ranks, with an entry a fit
 _NAMES_A_REGION = 0.005
-_MOSTLY = 0.5  # a fault in a larger share of the fits is the rule, not a miss
+_RARELY, _MOSTLY = 0.1, 0.5  # shares of the fits
 
 
 class Tests(NamedTuple):
@@ -48,6 +48,10 @@ def describe_fault(
     failed: Collection[str], tests: Tests, own: Scores, pairs: pd.DataFrame | None
 ) -> Fault:
     """One fault upsets several tests, so the effect sizes choose its name."""
+    gross = _far_off(own, None)
+    # Not located by the estimates, since a gross error puts its own estimate at their end.
+    if "misses" in failed and gross.mean() < _RARELY:
+        return Fault("strays", simulations=tuple(own["simulation"][gross].tolist()))
     far = _far_off(own, pairs)
     located = locate(far, {each.name: each.values for each in tests.covariates})
     crowded = located.p_value < _NAMES_A_REGION and far.mean() < _MOSTLY
@@ -59,7 +63,7 @@ def describe_fault(
     shift, width = measure(own, pairs)
     shifts, stretches = {"shift", "region", "misses"}, {"width", "tails", "coverage", "misses"}
     overall = _name(shift if shifts & {*failed} else None, width if stretches & {*failed} else None)
-    if far.any() and {"misses", "strays"} & {*failed} and (far.mean() < 0.1 or not overall):
+    if far.any() and {"misses", "strays"} & {*failed} and (far.mean() < _RARELY or not overall):
         return Fault("strays", simulations=tuple(own["simulation"][far].tolist()))
     if overall:
         return overall

@@ -78,8 +78,9 @@ def find_strays(pairs: pd.DataFrame) -> pd.Series:
 
 
 def paired_p_values(pairs: pd.DataFrame) -> dict[str, float]:
-    """Of one quantity, over two or more pairs."""
+    """Of one quantity. Means are over the two or more pairs that were chosen `at_random`."""
     result = {"strays": stats.binom.sf(find_strays(pairs).sum() - 1, len(pairs), _STRAY_RATE)}
+    pairs = pairs[pairs["at_random"]]
     for contrast in _CONTRASTS:
         t = max(abs(pairs[contrast].mean()) - MARGIN, 0) / _standard_error(pairs, contrast)
         result[contrast] = 2 * stats.t.sf(t, len(pairs) - 1)
@@ -88,6 +89,7 @@ def paired_p_values(pairs: pd.DataFrame) -> dict[str, float]:
 
 def shift_seen_by_pairs(pairs: pd.DataFrame, level: float) -> float:
     """The shift, in posterior SDs, that the shift test finds with probability POWER."""
+    pairs = pairs[pairs["at_random"]]
     freedom = len(pairs) - 1
     critical = stats.t.isf(level / 2, freedom)
     # The normal approximation to the noncentral t, which stays finite at one degree of freedom.

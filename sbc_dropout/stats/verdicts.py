@@ -30,6 +30,7 @@ SMALL_SHIFT = 0.25
 TOLERATED_TROUBLE = 0.05
 _TOLERATED_DOUBT = 0.1  # the share of pairs that may be left out, which are the hard ones
 _MOST_COVARIATES = 12
+_SUSPICIOUS, _FOLLOW_UPS = 0.1, 8
 
 
 @dataclass(frozen=True)
@@ -73,6 +74,7 @@ class Reference(NamedTuple):
     left_out: int = 0
     # What its own ranks prove of it. None for a reference that is known to be exact.
     own: tuple[Evidence, Judgement] | None = None
+    follow_ups: pd.DataFrame | None = None  # further pairs, of `choose_follow_ups`
 
 
 def judge(evidence: Evidence, reference: Reference | None = None) -> Judgement:
@@ -107,6 +109,26 @@ def judge(evidence: Evidence, reference: Reference | None = None) -> Judgement:
     )
 
 
+def choose_follow_ups(evidence: Evidence, paired_count: int) -> list[int]:
+    """Simulations beyond the first ones, in the region where the ranks look worst, if one does.
+
+    Ranks seldom prove a fault in a small region, and the first pairs may all lie outside it.
+    """
+    if evidence.ranks.empty:
+        return []
+    z, ess = uniformity.normal_scores(evidence.columns["pit"]), _typical_ess(evidence)
+    covariates = _covariates(evidence, ess)
+    findings = list(map(regions.scan_shift, z, covariates, ess))
+    worst = int(np.argmin([finding.p_value for finding in findings]))
+    p_value, region, _ = findings[worst]
+    if region is None or p_value > _SUSPICIOUS:
+        return []
+    values = covariates[worst].values
+    outermost_first = np.argsort(-values if region.above else values, kind="stable")
+    simulations = evidence.columns["simulation"][0][outermost_first[: region.members.sum()]]
+    return sorted(simulations[simulations >= paired_count][:_FOLLOW_UPS].tolist())
+
+
 def decide(broken: bool, flagged: bool, disputed: bool, detectable_shift: float) -> str:
     if broken:
         return "unconverged"
@@ -127,10 +149,18 @@ def _usable_pairs(reference: Reference | None) -> tuple[str, dict[str, pd.DataFr
         return "counted", {}
     if reference.own and reference.own[1].verdict in ("biased", "unconverged"):
         return "unsound", {}
-    by_quantity = reference.pairs.groupby("quantity")
-    pairs_of = {str(name): rows for name, rows in by_quantity if len(rows) > 1}
+    pairs = reference.pairs.assign(at_random=True)
+    if reference.follow_ups is not None and len(reference.follow_ups):
+        pairs = pd.concat([pairs, reference.follow_ups.assign(at_random=False)])
+    by_quantity = pairs.groupby("quantity")
+    pairs_of = {str(name): rows for name, rows in by_quantity if rows["at_random"].sum() > 1}
     asked = reference.pairs["simulation"].nunique() + reference.left_out
     return "doubted" if reference.left_out > _TOLERATED_DOUBT * asked else "counted", pairs_of
+
+
+def _typical_ess(evidence: Evidence) -> Array:
+    ess = np.fmin(evidence.columns["ess_bulk"], evidence.columns["ess_folded"])
+    return np.median(np.nan_to_num(ess, nan=1e9), axis=1)
 
 
 def _covariates(evidence: Evidence, ess: Array) -> list[regions.Covariate]:
@@ -145,7 +175,7 @@ def _run_tests(
     """By quantity. Each p-value is corrected for all tests, and flags below FALSE_ALARMS."""
     c, quantities = evidence.columns, len(evidence.names)
     z = uniformity.normal_scores(c["pit"])
-    ess = np.median(np.nan_to_num(np.fmin(c["ess_bulk"], c["ess_folded"]), nan=1e9), axis=1)
+    ess = _typical_ess(evidence)
     covariates = _covariates(evidence, ess)
     leading = sorted(covariates, key=lambda each: "[" in each.name)[:_MOST_COVARIATES]
     elsewhere = regions.scan_others(z, leading, ess)
