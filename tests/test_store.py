@@ -10,6 +10,7 @@ import pytest
 from sbc_dropout import InputError, rebuild_report, run_experiment
 from sbc_dropout.engine.fit import ScoredFit, timed_out
 from sbc_dropout.engine.folder import replacing
+from sbc_dropout.engine.format import Row, decode
 from sbc_dropout.engine.store import History, open_store
 from tests.helpers import small_experiment
 
@@ -43,6 +44,19 @@ def test_a_store_of_format_1_opens_whole(tmp_path):
     pd.testing.assert_frame_equal(*(pd.read_csv(f / "ranks.csv") for f in (tmp_path, FIXTURE)))
     assert results.verdicts["pairs"].tolist() == [2, 2] and results.verdicts["failed"].sum() == 1
     assert (tmp_path / "store.sqlite").read_bytes() == (FIXTURE / "store.sqlite").read_bytes()
+
+
+def test_a_store_of_format_2_opens_whole(tmp_path, without_pages):
+    fixture = FIXTURE.with_name("format_2")
+    shutil.copy(fixture / "store.sqlite", tmp_path)
+    results = rebuild_report(tmp_path)
+    pd.testing.assert_frame_equal(*(pd.read_csv(f / "ranks.csv") for f in (tmp_path, fixture)))
+    assert results.verdicts[["pairs", "failed"]].to_numpy().tolist() == [[2, 0], [1, 1]]
+    with contextlib.closing(sqlite3.connect(tmp_path / "store.sqlite")) as connection:
+        rows = [Row(*values[1:-1]) for values in connection.execute("SELECT * FROM fits")]
+    (model,) = (decode(row) for row in rows if row.status == "model")
+    assert model.draws["theta"].shape == (1, 30) and model.weights.tolist() == [2, 1, 1]
+    assert model.loo.elpd.shape == (3,) and model.predictions["psi"].shape == (30, 2)
 
 
 def test_a_run_upgrades_a_store_of_format_1_and_keeps_its_fits(tmp_path, without_pages):

@@ -112,7 +112,8 @@ def test_records_that_only_look_like_totals_are_kept(rows, tmp_path):
 
 def test_spellings_of_one_label_are_one_level(tmp_path, capsys):
     decomposed = unicodedata.normalize("NFD", "Zürich")
-    text = f"n,sex,town,gene\n1,Female,Zürich,Aa\n2,FEMALE,{decomposed},AA\n3,Female,Bern,aa\n"
+    wide = "Ｆｅｍａｌｅ"
+    text = f"n,sex,town,gene\n1,Female,Zürich,Aa\n2,FEMALE,{decomposed},AA\n3,{wide},Bern,aa\n"
     table = columns(saved(tmp_path, text))
     assert table["sex"] == ["Female"] * 3 and table["town"] == ["Zürich", "Zürich", "Bern"]
     assert table["gene"] == ["Aa", "AA", "aa"] and "'FEMALE' as 'Female'" in capsys.readouterr().err

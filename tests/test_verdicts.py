@@ -281,3 +281,9 @@ def test_our_reference_follows_up_a_region_that_the_first_pairs_missed():
     assert "intercept" in fits.choose(kept).judge("exact").faults
     chosen = choose_follow_ups(planted.evidence_of(fits.choose(kept).ranks), 40)
     assert np.isin(chosen, inside).sum() >= 5
+
+
+def test_intervals_far_too_narrow_are_called_that_and_not_occasional_misses():
+    rng = np.random.default_rng(0)
+    fault = judged(rng.normal(size=200), rng.normal(0, 0.28, (200, 2, 500))).faults["x"]
+    assert fault.kind == "narrow" and fault.size.low < 0.28 < fault.size.high

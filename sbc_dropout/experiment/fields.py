@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Collection, Mapping
-from typing import Annotated, Any
+from numbers import Real
+from typing import Annotated, SupportsInt, cast
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
@@ -34,15 +35,16 @@ def choose(name: object, kind: str, valid: Collection[str]) -> str:
 
 
 def between(low: int, high: int) -> BeforeValidator:
-    def check(value: Any) -> int:
+    def check(value: object) -> int:
         value = int(value) if isinstance(value, str) and value.isdecimal() else value
-        if isinstance(value, bool) or not hasattr(value, "real") or value % 1 != 0:
+        if isinstance(value, bool) or not isinstance(value, Real) or value % 1 != 0:
             raise ValueError(f"it should be a whole number, not {str(value)[:60]!r}.")
-        if value > high:
-            raise ValueError(f"{value:,} is over the limit of {high:,}.")
-        if value < low:
-            raise ValueError(f"it should be at least {low}, not {value}.")
-        return int(value)
+        whole = int(cast(SupportsInt, value))
+        if whole > high:
+            raise ValueError(f"{whole:,} is over the limit of {high:,}.")
+        if whole < low:
+            raise ValueError(f"it should be at least {low}, not {whole}.")
+        return whole
 
     return BeforeValidator(check)
 

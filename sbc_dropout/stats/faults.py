@@ -50,7 +50,8 @@ def describe_fault(
     """One fault upsets several tests, so the effect sizes choose its name."""
     gross = _far_off(own, None)
     # Not located by the estimates, since a gross error puts its own estimate at their end.
-    if "misses" in failed and gross.mean() < _RARELY:
+    shift, width = measure(own, pairs)
+    if "misses" in failed and gross.mean() < _RARELY and not _is_large(shift, width):
         return Fault("strays", simulations=tuple(own["simulation"][gross].tolist()))
     far = _far_off(own, pairs)
     located = locate(far, {each.name: each.values for each in tests.covariates})
@@ -60,16 +61,21 @@ def describe_fault(
     region = tests.finding.region
     if "region" in failed and region and _stands_out(tests.finding, own):
         return _within(region, own, pairs) or Fault("shape", region=region)
-    shift, width = measure(own, pairs)
     shifts, stretches = {"shift", "region", "misses"}, {"width", "tails", "coverage", "misses"}
     overall = _name(shift if shifts & {*failed} else None, width if stretches & {*failed} else None)
-    if far.any() and {"misses", "strays"} & {*failed} and (far.mean() < _RARELY or not overall):
+    occasional = far.mean() < _RARELY and not _is_large(shift, width)
+    if far.any() and {"misses", "strays"} & {*failed} and (occasional or not overall):
         return Fault("strays", simulations=tuple(own["simulation"][far].tolist()))
     if overall:
         return overall
     if "coverage" in failed:
         return Fault("coverage")
     return Fault("strays" if "extremes" in failed else "shape")
+
+
+def _is_large(shift: Size, width: Size) -> bool:
+    """Whether the typical fit is so wrong that some must be far off."""
+    return shift.low > 0.5 or shift.high < -0.5 or width.high < 0.75
 
 
 def _far_off(own: Scores, pairs: pd.DataFrame | None) -> Array:

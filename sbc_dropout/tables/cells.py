@@ -13,6 +13,7 @@ _NUMBER = re.compile(r"[+\-−]?\d+(?:[.,]\d*)?(?:e[+\-]?\d+)?", re.I)
 _BROKEN = re.compile(
     r"#(?:REF|DIV/0|VALUE|NUM|SPILL|CALC|BEZUG|WERT|ZAHL)!|#NAME\?|#{4,}|Err:\d{3}|[+\-−]?inf", re.I
 )
+_FULL_WIDTH = {code + 0xFEE0: code for code in range(0x21, 0x7F)}  # as East Asian keyboards type
 _GENOTYPE = re.compile(r"(?:([a-z])\1)+")
 
 
@@ -38,7 +39,7 @@ def composed(text: str) -> str:
 
 
 def usual_spellings(labels: Iterable[str]) -> dict[str, str]:
-    """For each label, the commonest of those that differ from it only in letter case.
+    """For each label, the commonest of those that differ from it only in letter case or width.
 
     Case that carries meaning stays, as in the genotypes Aa and AA, or the codes xQ7b and Xq7B.
     """
@@ -46,6 +47,7 @@ def usual_spellings(labels: Iterable[str]) -> dict[str, str]:
     spellings = {}
     for label, _ in Counter(labels).most_common():
         plain = label in (label.lower(), label.upper(), label.capitalize(), label.title())
-        key = label.casefold() if plain and not _GENOTYPE.fullmatch(label.casefold()) else None
-        spellings[label] = label if key is None else usual.setdefault(key, label)
+        key = label.translate(_FULL_WIDTH).casefold()
+        merges = plain and not _GENOTYPE.fullmatch(key)
+        spellings[label] = usual.setdefault(key, label) if merges else label
     return spellings
