@@ -110,6 +110,26 @@ def test_records_that_only_look_like_totals_are_kept(rows, tmp_path):
     assert len(columns(saved(tmp_path, "kind,y\n" + rows))["y"]) == len(rows.splitlines())
 
 
+BILLS = [(10.5 + 3 * k, 1 + k % 5, "Fri" if k < 6 else "Sat") for k in range(12)]
+FRIDAY, SATURDAY = (
+    "".join(f"{a},{b},{c}\n" for a, b, c in part) for part in (BILLS[:6], BILLS[6:])
+)
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        FRIDAY + SATURDAY + "324,33,Total\n",
+        FRIDAY + SATURDAY + "324,33,\n",
+        FRIDAY + "108,16,Fri Total\n" + SATURDAY + "216,17,Sat Total\n324,33,Grand Total\n",
+        FRIDAY + SATURDAY + "324,33,Total\n27.00,2.75,Average\n",
+    ],
+)
+def test_totals_are_found_wherever_their_label_stands(rows, tmp_path):
+    assert columns(saved(tmp_path, "bill,size,day\n" + rows))["bill"] == [x[0] for x in BILLS]
+    assert len(columns(saved(tmp_path, f"bill,size,day\n{FRIDAY}{SATURDAY}27,3,\n"))["bill"]) == 13
+
+
 def test_spellings_of_one_label_are_one_level(tmp_path, capsys):
     decomposed = unicodedata.normalize("NFD", "Zürich")
     wide = "Ｆｅｍａｌｅ"

@@ -47,8 +47,7 @@ class Table:
         last: list[Record] = []  # held back while they may be totals below the table
         for record in chain(head, rows):
             last.append(record)
-            held = _MOST_SUMMARIES if margins.may_be_summary(record[1]) else 0
-            while len(last) > held:
+            while len(last) > _MOST_SUMMARIES:
                 yield last.pop(0)
         yield from self._without_summaries(last, head)
 
@@ -70,6 +69,7 @@ class Table:
     def _rows(self, keep_blank: bool, skipped: Counter[str]) -> Iterator[Record]:
         width = len(self.header)
         number = 0
+        above: list[str] = []
         try:
             for number, row in islice(enumerate(self.reading(), 1), self.first_row - 1, None):
                 cells = row[1:] if self.row_names else row
@@ -84,7 +84,10 @@ class Table:
                     )
                 elif all(a.strip() == b for a, b in zip(cells, self.header, strict=False)):
                     skipped["repeated header"] += 1
+                elif margins.is_subtotal(cells, above):
+                    skipped["subtotal"] += 1
                 else:
+                    above = cells
                     yield number, cells
         except csv.Error as error:
             raise InputError(f"row {number + 1} can't be read: {error}.") from None
