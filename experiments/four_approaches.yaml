@@ -1,4 +1,4 @@
-# The main job at full length: four statements of the model, under their samplers and ours.
+# The main job at full length: five statements of the model, under their samplers and ours.
 seed: 1
 priors: sapa
 respondents: 23680
@@ -8,6 +8,7 @@ approaches:
   numpyro_stock: {adapter: numpyro, sampler: numpyro_nuts, simulations: 200}
   pymc_marginal: {expect: faithful}
   pymc_stock: {adapter: pymc_marginal, sampler: pymc_nuts, simulations: 200}
+  stan: {simulations: 200, expect: faithful}
   pymc_discrete:
     subsample: 100
     simulations: 40

@@ -8,5 +8,5 @@ approaches:
   pymc_marginal: {expect: faithful}
   numpyro_stock: {adapter: numpyro, sampler: numpyro_nuts, simulations: 30}
   pymc_stock: {adapter: pymc_marginal, sampler: pymc_nuts, simulations: 30}
-  pymc_discrete: {subsample: 100, simulations: 8}
+  pymc_discrete: {subsample: 100, simulations: 4}
   weibull: {subsample: 100, simulations: 6, warmup: 200, draws: 200}

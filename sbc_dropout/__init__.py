@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from sbc_dropout.api import (
         assert_calibrated,
         calibrate,
+        calibrate_draws,
         compare_models,
         fit_responses,
         numpyro_model,
@@ -22,6 +23,7 @@ __all__ = [
     "InputError",
     "assert_calibrated",
     "calibrate",
+    "calibrate_draws",
     "compare_models",
     "fit_responses",
     "numpyro_model",

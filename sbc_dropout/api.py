@@ -64,11 +64,12 @@ def rebuild_report(folder: PathLike) -> Results:
 
 
 def calibrate(
-    model: object,
+    model: object = None,
     out: PathLike | None = None,
     *,
     table: Table | None = None,
     observed: str | Sequence[str] = (),
+    generator: Function | PathLike | None = None,
     simulator: Function | None = None,
     datasets: Iterable[tuple[Keys, Keys]] | Function | None = None,
     quantities: Mapping[str, Function] | None = None,
@@ -85,11 +86,13 @@ def calibrate(
     fresh: bool = False,
     progress: bool = True,
 ) -> Results:
-    """Calibrate a PyMC, Bambi or NumPyro model, and write the report into `out`.
+    """Calibrate a PyMC, Bambi, NumPyro or Stan model, and write the report into `out`.
 
-    model:       the model, a function that builds it, or "file.py:function"
+    model:       the model, a function that builds it, "file.py:function" or "file.stan"; or None
+                 with a `generator`
     table:       its covariates and outcomes; each argument gets the column of its name
     observed:    NumPyro only: the outcome's sample sites, if they get no data
+    generator:   `generator(seed)` returns (parameters, data); or a Stan program that draws them
     simulator:   `simulator(**parameters, seed)`, in place of the model's own forward draws
     datasets:    ready-made pairs (parameters, data)
     quantities:  further test quantities, as {name: function(draws, data)}
@@ -106,6 +109,7 @@ def calibrate(
     study = _given(
         table=table,
         observed=observed,
+        generator=generator,
         simulator=simulator,
         datasets=datasets,
         quantities=quantities,
@@ -125,13 +129,34 @@ def calibrate(
     return cast("Results", jobs.run(document, out, Execution(workers, scheduler, fresh, progress)))
 
 
+def calibrate_draws(
+    truths: Keys | Iterable[Keys] | ArrayLike,
+    draws: Keys | Iterable[object] | ArrayLike,
+    out: PathLike | None = None,
+    *,
+    name: str | None = None,
+    seed: int = 1,
+) -> Results:
+    """Judge fits that were made elsewhere, and write the report into `out`.
+
+    truths: {name: array (simulation, ...)}, or a list with a mapping for each simulation
+    draws:  {name: array (simulation, chain, draw, ...)}, with no chain axis for independent draws;
+            or a list with a mapping or a DataTree for each fit, and None for one that failed
+
+    Give both a `log_likelihood` if you can: without it, a fit that ignores some data passes.
+    """
+    document = Document(_given(name=name, seed=seed), stem="calibration")
+    return jobs.calibrate_draws(truths, draws, document, out)
+
+
 def assert_calibrated(
-    model: object,
+    model: object = None,
     simulations: int = 400,
     *,
     out: PathLike | None = None,
     table: Table | None = None,
     observed: str | Sequence[str] = (),
+    generator: Function | PathLike | None = None,
     simulator: Function | None = None,
     datasets: Iterable[tuple[Keys, Keys]] | Function | None = None,
     quantities: Mapping[str, Function] | None = None,

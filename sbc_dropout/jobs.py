@@ -16,9 +16,10 @@ from sbc_dropout.dropout.planning import plan_posterior_sbc, plan_surveys
 from sbc_dropout.dropout.settings import ANALYSIS_FILES, Analysis, SurveyCalibration
 from sbc_dropout.engine.code import digest
 from sbc_dropout.engine.folder import claim, default_folder
+from sbc_dropout.engine.format import digest_fits
 from sbc_dropout.engine.running import Engine, Execution, open_engine
 from sbc_dropout.engine.schedule import Reused
-from sbc_dropout.engine.store import FILE_NAME, open_store
+from sbc_dropout.engine.store import FILE_NAME, History, open_store
 from sbc_dropout.experiment.document import Document
 from sbc_dropout.experiment.fields import Header
 from sbc_dropout.report.files import CALIBRATION_FILES, COMPARISON_FILES, REPORT_FILES
@@ -49,6 +50,23 @@ def rebuild_report(folder: Path) -> Results:
             f"{folder} holds no {FILE_NAME}. Name the folder that a calibration wrote."
         )
     with claim(folder, CALIBRATION_FILES):
+        return _report_calibration(folder, None, None)
+
+
+def calibrate_draws(truths: object, draws: object, document: Document, out: Out) -> Results:
+    from sbc_dropout.calibration.ready_fits import describe_ready_fits, score_ready_fits
+
+    with document.explaining():
+        settings = Header.model_validate(document.settings)
+    fits = score_ready_fits(truths, draws, settings.seed)
+    key = digest_fits(fits)
+    manifest = describe_ready_fits(_name(settings, document), settings.seed, key, len(fits))
+    folder, owner = _place(settings, document, out, key)
+    with claim(folder, CALIBRATION_FILES, owner):
+        with open_store(folder) as store:
+            store.upgrade()
+            store.add(key, fits, History())
+            store.begin_run(manifest.model_dump_json(), {}, {}, ())
         return _report_calibration(folder, None, None)
 
 
@@ -87,9 +105,11 @@ def _calibrate_model(document: Document, out: Out, execution: Execution) -> Resu
     settings = ModelCalibration.model_validate(document.settings)
     plan = plan_models(settings, _name(settings, document), document.folder)
     study = cast(ModelStudy, plan.approaches[0].job.study)
-    inputs = [study.model.origin, _origin(settings.study.table, study.table)]
+    maker = study.model or study.generator
+    inputs = [maker and maker.origin, _origin(settings.study.table, study.table)]
     if not document.path:
         inputs += [plan.seed, study.datasets, study.simulator and study.simulator.origin]
+        inputs += [study.generator.origin] if study.generator else []
     return _calibrate(plan, _place(settings, document, out, *inputs), execution)
 
 

@@ -1,12 +1,15 @@
 import os
 from pathlib import Path
 
+import numpyro  # noqa: F401  Before ArviZ, whose lazy stand-in breaks an import of its submodules.
 import pytest
 from hypothesis import settings
 
 from sbc_dropout.engine.sandbox import WORKER_ENVIRONMENT
 
 os.environ.update(WORKER_ENVIRONMENT)
+# Tests already run side by side, and a second worker would only repeat the first one's compiling.
+os.environ["LOKY_MAX_CPU_COUNT"] = "1"
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=30)
 settings.load_profile("seeded")
 

@@ -8,11 +8,15 @@ import numpy as np
 import pandas as pd
 import psutil
 
+from sbc_dropout.calibration.study import ModelStudy, state
 from sbc_dropout.dropout.models import Model
 from sbc_dropout.dropout.planning import plan_surveys
 from sbc_dropout.dropout.priors import PRESETS
 from sbc_dropout.dropout.settings import SurveyCalibration
 from sbc_dropout.dropout.survey import SAPA
+from sbc_dropout.engine.code import user_code
+from sbc_dropout.frameworks.loading import portable
+from sbc_dropout.samplers.registry import prepare_sampler
 
 ROOT = Path(__file__).parents[1]
 PLUGINS = Path(__file__).with_name("plugins.py")
@@ -73,6 +77,21 @@ def moments(draws, names):
 def survey_job(adapter, approach, **settings):
     experiment = SurveyCalibration(approaches={adapter: approach}, **settings)
     return plan_surveys(experiment, "", ROOT).approaches[0].job
+
+
+def study_of(model, table=None, **settings):
+    functions = ("simulator", "keep", "generator")
+    codes = {name: user_code(settings[name], ROOT) for name in functions if name in settings}
+    table = table or {"y": np.array([0.5, 1.5, 2.0, 4.0])}
+    return ModelStudy(user_code(portable(model), ROOT), table, **settings | codes)
+
+
+def prepared(sampler, study, settings):
+    return prepare_sampler(sampler, state(study, settings), settings)
+
+
+def draw(study, seed=1):
+    return study.simulate(seed, np.random.default_rng(seed), None)
 
 
 def assert_repeatable_without_compiling(fitter, datasets, monkeypatch):

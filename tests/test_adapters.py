@@ -88,6 +88,12 @@ def test_latent_samplers_match_the_reference_unless_off_by_a_page(name, options,
     )
 
 
+def test_stan_matches_the_reference_on_all_people():
+    data = survey(23_680)
+    exact = moments(prepared("reference").fit(data, 1).draws, NAMES)
+    assert_matches(prepared("stan").fit(data, 1).draws, exact, mean_error=0.25, sd_error=0.2)
+
+
 def test_an_easy_survey_gets_plain_nuts():
     assert prepared("numpyro").fit(survey(23_680), 1).notes == ()
 

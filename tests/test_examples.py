@@ -98,8 +98,8 @@ def test_a_transformed_outcome_is_compared_on_the_original_scale(in_examples, tm
         compare_models(models | {"logged": of_log}, tmp_path, table=table, workers=1, draws=50)
 
 
-def test_the_tips_example_shows_that_two_sds_are_not_identified(tmp_path):
-    run_experiment(EXAMPLES / "compare.yaml", tmp_path)
+def test_the_tips_example_shows_that_two_sds_are_not_identified(in_examples, tmp_path):
+    run_experiment(example("compare.yaml") | {"draws": 1000}, tmp_path)  # It is not run again.
     text = first_screen(tmp_path / "index.html")
     assert "sigma and sigma_person are not separately identified" in text
 

@@ -11,12 +11,8 @@ import pytest
 from scipy import stats
 
 from sbc_dropout import InputError
-from sbc_dropout.calibration.study import ModelStudy, state
 from sbc_dropout.core.records import Settings
-from sbc_dropout.engine.code import user_code
-from sbc_dropout.frameworks.loading import portable
-from sbc_dropout.samplers.registry import prepare_sampler
-from tests.helpers import ROOT, assert_matches
+from tests.helpers import assert_matches, draw, prepared, study_of
 
 Y = np.array([0.5, 1.5, 2.0, 4.0])
 
@@ -73,19 +69,6 @@ def custom_in_pymc(y):
 
 def simulator(mu, seed):
     return {"y": np.random.default_rng(seed).normal(mu, 1, 4)}
-
-
-def study_of(model, table=None, **settings):
-    codes = {k: user_code(settings[k], ROOT) for k in ("simulator", "keep") if k in settings}
-    return ModelStudy(user_code(portable(model), ROOT), table or {"y": Y}, **settings | codes)
-
-
-def prepared(sampler, study, settings):
-    return prepare_sampler(sampler, state(study, settings), settings)
-
-
-def draw(study, seed=1):
-    return study.simulate(seed, np.random.default_rng(seed), None)
 
 
 def exact(*samples):
@@ -162,7 +145,7 @@ def test_rejected_data_sets_are_counted():
 
 
 def test_ready_made_data_sets_serve_a_model_that_cannot_simulate():
-    study = study_of(flat_in_pymc, datasets=[({"mu": k}, {"y": Y + k}) for k in range(3)])
+    study = study_of(flat_in_pymc, datasets=[({"mu": np.array(k)}, {"y": Y + k}) for k in range(3)])
     assert draw(study, 2).truth["mu"] == 2 and draw(study, 2).data["y"][0] == 2.5
 
 

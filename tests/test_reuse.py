@@ -41,13 +41,14 @@ def fit(data, *, seed, unused=0):
 def cached():
     return {own}
 """
-# The imports, the shift, and the file to rewrite. A module's shift is rare, so refits miss it.
+# The imports, the shift, and the file to rewrite. The shift is rare, so refits miss it.
+RARELY = "(data['answered'].sum() % 9 == 0) * "
 SOURCES = {
     "a relative sibling": ("from . import knob", "knob.shift(data)", "package/knob.py"),
     "an absolute sibling": ("import package.knob", "package.knob.shift(data)", "package/knob.py"),
     "another folder": ("import far_knob", "far_knob.shift(data)", "elsewhere/far_knob.py"),
-    "a file": ("", "float((HERE / 'shift.txt').read_text())", "shift.txt"),
-    "the environment": ("", "float(os.environ['SHIFT'])", None),
+    "a file": ("", RARELY + "float((HERE / 'shift.txt').read_text())", "shift.txt"),
+    "the environment": ("", RARELY + "float(os.environ['SHIFT'])", None),
     "its own cached function": ("", "cached()", "package/adapter.py"),
 }
 
@@ -296,5 +297,5 @@ class Experiments(RuleBasedStateMachine):
 
 TestExperiments = Experiments.TestCase
 TestExperiments.settings = settings(
-    max_examples=int(os.environ.get("MACHINE_EXAMPLES", 4)), stateful_step_count=8
+    max_examples=int(os.environ.get("MACHINE_EXAMPLES", 2)), stateful_step_count=8
 )

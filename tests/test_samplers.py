@@ -7,7 +7,7 @@ import pymc as pm
 import pytest
 from scipy import stats
 
-from sbc_dropout import InputError, calibrate, run_experiment
+from sbc_dropout import InputError, calibrate, numpyro_model, pymc_model, run_experiment
 from sbc_dropout.core.records import Settings
 from sbc_dropout.dropout.generator import draw_respondents
 from sbc_dropout.dropout.implementations.numpyro_summed_out import summed_out
@@ -23,6 +23,7 @@ from tests.helpers import (
 )
 
 CASES = [(name, framework) for name, entry in SAMPLERS.items() for framework in entry.frameworks]
+CASES = [case for case in CASES if case[1] != "Stan"]  # test_stan.py has a user's program.
 X = np.array([-1.0, -0.5, 0.0, 0.5, 1.0])
 TRUTH = {"theta": 0.2, "omega": 0.6, "beta0": 4.6, "beta1": -0.1}
 
@@ -70,14 +71,18 @@ def test_model_3_gets_a_posterior_near_the_references(name, monkeypatch):
 
     The survey is short, since on SAPA's NumPyro's own starts often end in a minor mode.
     """
-    adapter = "numpyro" if "NumPyro" in SAMPLERS[name].frameworks else "pymc_marginal"
+    adapters = {"NumPyro": "numpyro", "PyMC": "pymc_marginal", "Stan": "stan"}
+    adapter = next(adapters[x] for x in adapters if x in SAMPLERS[name].frameworks)
     settings = {
         "priors": "sapa",
         "respondents": 600,
         "survey": {"items_per_page": [4, 4, 4], "stop_page": 2},
     }
+    one_run = (
+        {"draws": 500} if name == "nuts" else {}
+    )  # A longer one is compiled when it is needed.
     jobs = (
-        survey_job(adapter, {"sampler": name}, **settings),
+        survey_job(adapter, {"sampler": name} | one_run, **settings),
         survey_job("reference", {}, **settings),
     )
     fitters = [job.adapter.prepare(job.study, job.settings) for job in jobs]
@@ -171,6 +176,26 @@ def off_by_a_page(data, *, seed):
 
 def own_statement(counts, people, log_choose):
     summed_out(SAPA_MODEL, {"counts": counts, "people": people, "log_choose": log_choose})
+
+
+def extended(answered):
+    with pymc_model(answered, priors="sapa") as model:
+        pm.Deterministic("finish", (1 - model["theta"]) ** 13)
+    return model
+
+
+def wrapped(answered):
+    numpyro_model(answered, priors="sapa")()
+
+
+@pytest.mark.parametrize("model", [extended, wrapped])
+def test_a_take_home_model_is_built_for_each_survey(model):
+    """Its starts follow the counts that it was built from."""
+    approach = {"sampler": "laplace", "options": {"model": model, "starts": 2}}
+    job = survey_job("mine", approach, priors="sapa", respondents=500)
+    truth, data, _ = job.simulate(3)
+    draws = job.adapter.prepare(job.study, job.settings).fit(data, 1).draws
+    assert draws["omega"].mean() == pytest.approx(truth["omega"], abs=0.08)
 
 
 def test_the_tuned_sampler_does_not_hide_a_wrong_density(tmp_path):

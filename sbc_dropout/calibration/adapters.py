@@ -3,7 +3,7 @@
 import copy
 import inspect
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from sbc_dropout.core.errors import InputError
@@ -29,6 +29,7 @@ class SampledModel:
 
     def prepare(self, study: Study, settings: Settings) -> Fitter[Posterior]:
         target = self.state.load()(study, settings)
+        target = replace(target, precision=str(settings.options.get("precision", "float64")))
         return prepare_sampler(self.sampler, target, settings, self.options)
 
 
@@ -72,7 +73,7 @@ class UserFunction:
             raise InputError(f"{self.name} can't be called as fit(data, {call}): {error}") from None
 
         def fit(data: Data, seed: int) -> Posterior:
-            return _to_posterior(function(data, seed=seed, **copy.deepcopy(options)))
+            return to_posterior(function(data, seed=seed, **copy.deepcopy(options)))
 
         return Fitter(fit)
 
@@ -80,7 +81,7 @@ class UserFunction:
 type Adapter = SampledModel | OwnSampler | UserFunction
 
 
-def _to_posterior(result: Any) -> Posterior:
+def to_posterior(result: Any) -> Posterior:
     if isinstance(result, Posterior):
         return result
     if hasattr(result, "children"):  # a DataTree
@@ -88,6 +89,8 @@ def _to_posterior(result: Any) -> Posterior:
         variables = result["posterior"].data_vars.items()
         draws = {name: x.transpose("chain", "draw", ...).to_numpy() for name, x in variables}
         return Posterior(draws, None if diverging is None else int(diverging.sum()))
+    if hasattr(result, "columns"):  # a DataFrame, with a row a draw
+        return Posterior({name: column.to_numpy() for name, column in result.items()})
     if not isinstance(result, Mapping):
         raise InputError(f"the fit returned {type(result).__name__}, not a dict or a DataTree.")
     return Posterior(result)

@@ -85,9 +85,12 @@ class _Series:
     @cached_property
     def evidence(self) -> Evidence:
         failed = np.array([isinstance(fit, FailedFit) for fit in self.fits], dtype=bool)
+        ranks = _rank_table(self.scored)
+        parameters = self.scored[0].parameters if self.scored else ()
+        constant = set(parameters).intersection(*(fit.constant for fit in self.scored))
         return Evidence(
-            ranks=_rank_table(self.scored),
-            parameters=self.scored[0].parameters if self.scored else (),
+            ranks=ranks[~ranks["quantity"].isin(constant)].reset_index(drop=True),
+            parameters=[name for name in parameters if name not in constant],
             unconverged=sum(not fit.converged for fit in self.scored),
             failed=failed,
             circumstances=_circumstance_table(self.fits) if failed.any() else {},
@@ -180,6 +183,7 @@ def _load_approach(
         reused=None if reused is None else sum(fit.simulation in reused for fit in stored),
         failed=len(stored) - len(scored),
         unconverged=evidence.unconverged,
+        retried=sum(fit.retried for fit in scored),
         divergent=sum(bool(fit.divergences) for fit in scored),
         divergences=sum(fit.divergences or 0 for fit in scored),
         rejected=sum(fit.rejected for fit in scored),
@@ -203,6 +207,7 @@ def _load_approach(
         pairs=pairs,
         parameters=list(evidence.parameters),
         notes=Counter(note for fit in scored for note in _notes(fit)),
+        conditions=scored[0].conditions if scored else (),
         sketches=[fit.sketch for fit in scored if fit.sketch],
         worst=_load_worst(store, entry, scored),
         timings=_load_timings(store, entry),
@@ -273,6 +278,8 @@ def _load_pairs(
         rng = stream(seed, "pairs", fit.simulation)
         columns = fit.names, fit.draws, _pair_ess(fit), other.draws, _pair_ess(other)
         for name, draws, ess, other_draws, other_ess in zip(*columns, strict=True):
+            if name in fit.constant and name in other.constant:
+                continue
             found = paired.compare(draws.ravel(), ess, other_draws.ravel(), other_ess, rng)
             rows.append((fit.simulation, name, *found))
     return _pair_table(rows), left_out

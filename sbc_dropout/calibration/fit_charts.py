@@ -131,9 +131,9 @@ def convergence_chart(
         own = approach.ranks[approach.ranks["quantity"].isin(approach.parameters)]
         fits = own.groupby("simulation").agg({"ess_bulk": "min", "rhat": "max"})
         points.append((label, tint, fits["ess_bulk"].to_numpy(), fits["rhat"].to_numpy() - 1))
-        rhats = worst.scores[: len(approach.parameters), RHAT]
+        rhats = worst.scores[: len(worst.parameters), RHAT]
         index = int(np.nan_to_num(rhats, nan=-1).argmax())
-        name = symbol(approach.parameters[index])
+        name = symbol(worst.parameters[index])
         caption = f"{label}: {name}, simulation {worst.simulation}, R-hat {rhats[index]:.2f}"
         traces.append((caption, tint, partial(paint_trace, worst.draws[index], tint)))
 

@@ -37,6 +37,7 @@ def summarise(results: Results) -> dict[str, object]:
         approaches[label] = asdict(approach.summary) | {
             "sentence": wording.sentence(results, approach),
             "notes": approach.notes,
+            "conditions": approach.conditions,
             "timings": [timing._asdict() for timing in approach.timings],
             "full_size": cost and {"seconds": cost.seconds, "lower_bound": cost.lower_bound},
             "quantities": {k: _nest_coverage(row) for k, row in _quantities(approach).items()},
@@ -148,6 +149,7 @@ def describe(results: Results) -> dict[str, object]:
     return dict(results.manifest) | {
         "partial": results.partial,
         "approaches": approaches,
+        "conditions": wording.conditions(results),
         "reuse": wording.reuse(results),
         "headline": _most_telling(results, parameters, _HEADLINE_COLUMNS),
         "tabled": _most_telling(results, names, 60),

@@ -5,17 +5,18 @@ import subprocess
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 from sbc_dropout.calibration.adapters import Adapter, OwnSampler, SampledModel, UserFunction
 from sbc_dropout.calibration.plan import Approach, Description, Job
 from sbc_dropout.calibration.settings import ApproachSection, CalibrationSection, TimingSection
 from sbc_dropout.core.protocols import Study
 from sbc_dropout.core.records import Settings
-from sbc_dropout.engine.code import Builtin, digest, user_code, versions
+from sbc_dropout.engine.code import Builtin, StanCode, UserCode, digest, user_code, versions
 from sbc_dropout.experiment.document import PlacedError, at
-from sbc_dropout.experiment.fields import Section, choose
+from sbc_dropout.experiment.fields import Section, choose, one_of
 from sbc_dropout.frameworks.loading import portable
+from sbc_dropout.frameworks.stan_setup import require_stan
 from sbc_dropout.samplers.registry import SAMPLERS, NoOptions, SamplerEntry, check_framework
 
 
@@ -58,7 +59,7 @@ class Planner:
     folder: Path
     # `state(study, settings)` for an approach that names only a sampler, and perhaps a `model`.
     state: Builtin
-    model_title: str = ""  # of the study's model; without one, an approach must bring its own
+    model: UserCode | None = None  # the study's; without one, an approach must bring its own
     implementations: Mapping[str, Implementation] = field(default_factory=dict)
     size: int | None = None  # of a full data set, if it can be subsampled
 
@@ -129,11 +130,13 @@ def _choose_adapter(label: str, given: ApproachSection, planner: Planner) -> _Ch
     name = given.adapter or label
     if not given.adapter and given.sampler and label.casefold() not in planner.implementations:
         name = given.sampler  # The label is only a label.
+    if str(name).lower().endswith(".stan"):
+        raise PlacedError(("adapter",), f"write `adapter: stan, options: {{model: {name}}}`.")
     if callable(name) or (isinstance(name, str) and (":" in name or name.endswith(".py"))):
         return _user_function(name, given, planner.folder)
     with at("adapter"):
-        name = choose(name, "adapter", [*planner.implementations, *SAMPLERS])
-    if name in planner.implementations:
+        name = choose(name, "adapter", {**planner.implementations, **SAMPLERS})
+    if name in planner.implementations and not (name in SAMPLERS and "model" in given.options):
         return _implementation(name, given, planner)
     return _any_model(name, given, planner)
 
@@ -150,6 +153,7 @@ def _user_function(source: object, given: ApproachSection, folder: Path) -> _Cho
 
 class _ModelOption(Section):
     model: object = None
+    precision: Annotated[str, one_of("precision", ("float64", "float32"))] | None = None
 
 
 def _any_model(name: str, given: ApproachSection, planner: Planner) -> _Choice:
@@ -159,24 +163,30 @@ def _any_model(name: str, given: ApproachSection, planner: Planner) -> _Choice:
             raise ValueError(f"the adapter {name} is a sampler already. Name only one of them.")
     entry = SAMPLERS[name]
     own, sampler_options = _split_options(given.options, _ModelOption, entry.options)
-    options, title = {}, planner.model_title
+    options: dict[str, object] = {}
+    code = planner.model
     if (source := dict(own)["model"]) is not None:
         with at("options", "model"):
-            options["model"] = user_code(portable(source), planner.folder)
-        title = options["model"].name
-    elif not title:
+            options["model"] = code = user_code(portable(source), planner.folder)
+    if code is None and not planner.implementations:
+        raise ValueError(
+            f"{name} is a sampler, and the study has no `model`. Give it one, give this approach "
+            "one as `options: {model: …}`, or name a function of yours as its `adapter`."
+        )
+    if code is None:
         raise ValueError(
             f"{name} is a sampler. Name an implementation too, as in `{{adapter: numpyro, sampler: "
             f"{name}}}`, or give a model of yours as `options: {{model: …}}`."
         )
+    statement, tools = digest(options)[:16], versions(entry.libraries)
+    if isinstance(code, StanCode):
+        check_framework(name, "Stan")
+        tools |= require_stan()
+    if precision := dict(own)["precision"]:
+        options["precision"] = precision
     adapter = SampledModel(name, planner.state, name, sampler_options)
-    description = Description(
-        title,
-        entry.title,
-        entry.about,
-        statement=digest(options)[:16],
-    )
-    return _Choice(adapter, options, description, versions(entry.libraries))
+    description = Description(code.name, entry.title, entry.about, statement=statement)
+    return _Choice(adapter, options, description, tools)
 
 
 def _implementation(name: str, given: ApproachSection, planner: Planner) -> _Choice:
@@ -236,6 +246,8 @@ def _split_options(
 def _find_tools(stated: Implementation) -> dict[str, str]:
     """The versions of what an implementation needs beyond our own dependencies."""
     tools = require_extra(stated.extra) if stated.extra else {}
+    if stated.framework == "Stan":
+        tools |= require_stan()
     if stated.program:
         program, how_to_get = stated.program
         if not shutil.which(program):

@@ -12,9 +12,10 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
+from sbc_dropout.calibration.apart import simulating_apart
 from sbc_dropout.calibration.manifest import Entry, Manifest
-from sbc_dropout.calibration.plan import Job, Plan
-from sbc_dropout.core.records import Array, Data, Values
+from sbc_dropout.calibration.plan import Plan
+from sbc_dropout.core.records import Array, Data, Simulation, Values
 from sbc_dropout.engine.fit import Bars, ScoredFit
 from sbc_dropout.engine.folder import claim
 from sbc_dropout.engine.seeds import stream
@@ -26,6 +27,12 @@ from sbc_dropout.stats.verdicts import Judgement
 
 if TYPE_CHECKING:
     import xarray as xr
+
+_SYMBOLS = {
+    "log_likelihood": "log-likelihood",
+    "log_density": "log density",
+    "distance_from_guess": "distance from a guess",
+}
 
 type Quantity = Callable[[Values, Data], Array]
 
@@ -42,6 +49,7 @@ class Summary:
     reused: int | None  # fits that the run took from the store; None in a rebuilt report
     failed: int
     unconverged: int
+    retried: int  # fits whose first run did not converge
     divergent: int  # fits
     divergences: int
     rejected: int
@@ -67,6 +75,7 @@ class ApproachResults:
     pairs: pd.DataFrame  # a row a fit and quantity that was compared with the reference
     parameters: list[str]
     notes: Counter[str]
+    conditions: tuple[str, ...]
     sketches: list[dict[str, Bars]]
     worst: ScoredFit | None
     timings: list[Timing]
@@ -131,7 +140,7 @@ class Results(ShownAsTable):
 
     def symbol(self, quantity: str) -> str:
         """How the report writes a quantity."""
-        symbols = {"log_likelihood": "log-likelihood"} | self.manifest.subject.symbols
+        symbols = _SYMBOLS | self.manifest.subject.symbols
         return symbols.get(quantity, quantity)
 
     def to_datatree(self, approach: str) -> xr.DataTree:
@@ -147,17 +156,23 @@ class Results(ShownAsTable):
         if self.plan is None:
             raise ValueError("This needs the study: use the results of run_experiment.")
         rows = []
-        with claim(self.folder, {}), open_store(self.folder) as store:
+        with (
+            claim(self.folder, {}),
+            open_store(self.folder) as store,
+            simulating_apart() as simulate,
+        ):
             for approach in self.plan.approaches:
-                for fit in store.fits(approach.job.key, range(approach.simulations)):
+                job = approach.job
+                for fit in store.fits(job.key, range(approach.simulations)):
                     if isinstance(fit, ScoredFit):
-                        scores = _score_new(fit, approach.job, function)
+                        simulation = simulate(job, fit.simulation)
+                        scores = _score_new(fit, simulation, job.seed, function)
                         rows.append((approach.label, fit.simulation, *scores))
         return pd.DataFrame(rows, columns=["approach", "simulation", *COLUMNS])
 
 
-def _score_new(fit: ScoredFit, job: Job, function: Quantity) -> Array:
-    truth, data, _ = job.simulate(fit.simulation)
+def _score_new(fit: ScoredFit, simulation: Simulation, seed: int, function: Quantity) -> Array:
+    truth, data, _ = simulation
     draws, start = {}, 0
     for name, shape in fit.shapes.items():
         size = int(np.prod(shape))
@@ -169,4 +184,4 @@ def _score_new(fit: ScoredFit, job: Job, function: Quantity) -> Array:
 
     true = evaluate({name: np.asarray(value, dtype=float)[None] for name, value in truth.items()})
     drawn = evaluate(draws).reshape(1, *fit.draws.shape[1:])
-    return score(true[:, 0], drawn, stream(job.seed, "new ties", fit.simulation))[0]
+    return score(true[:, 0], drawn, stream(seed, "new ties", fit.simulation))[0]

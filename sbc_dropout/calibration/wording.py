@@ -19,6 +19,10 @@ FAULTS = {
     "coverage": "misses too often",
     "shape": "wrong shape",
 }
+_BLIND = (
+    " No likelihood was tested, so this shows that its intervals are calibrated, but not "
+    "that it used all of the data."
+)
 _MOST_NAMED, _MOST_SIMULATIONS = 2, 10
 
 
@@ -68,7 +72,7 @@ def _faults(results: Results, approach: ApproachResults) -> str:
     clauses = [_fault_clause(results, approach, name) for name in named]
     others = [results.symbol(name) for name in flagged if name not in named]
     also = f" Also flagged: {listing(others)}." if others else ""
-    return f"{listing(clauses)}.{also}" if clauses else ""
+    return f"{', and '.join(clauses)}.{also}" if clauses else ""
 
 
 def sentence(results: Results, approach: ApproachResults) -> str:
@@ -83,8 +87,11 @@ def _finding(results: Results, approach: ApproachResults) -> str:
         return "No fit has finished yet."
     troubles = _troubles(results, approach)
     if summary.verdict == "unconverged":
-        stands = f" As it stands, it {faults}" if faults else ""
-        return f"{troubles}, so its results can't be relied on.{_cause(results, approach)}{stands}"
+        stands = f" As it stands, this approach {faults}" if faults else ""
+        errors = approach.fits["error"].dropna()
+        first = f" The first failure: {errors.iloc[0][:300]!r}." if len(errors) else ""
+        cause = _cause(results, approach)
+        return f"{troubles}, so its results can't be relied on.{cause}{stands}{first}"
     if summary.verdict == "biased":
         found = faults[0].upper() + faults[1:]
     elif summary.verdict == "inconclusive":
@@ -92,7 +99,8 @@ def _finding(results: Results, approach: ApproachResults) -> str:
     else:
         found = _assurance(results, approach)
     unsound = _about_unsound_reference(approach)
-    return " ".join(filter(None, (found, troubles and f"{troubles}.", unsound)))
+    retried = f"{summary.retried:,} of its fits were run again, longer." if summary.retried else ""
+    return " ".join(filter(None, (found, troubles and f"{troubles}.", retried, unsound)))
 
 
 def _troubles(results: Results, approach: ApproachResults) -> str:
@@ -117,10 +125,11 @@ def _assurance(results: Results, approach: ApproachResults) -> str:
     summary = approach.summary
     names = listing([results.symbol(name) for name in approach.parameters])
     share = number(100 * summary.detectable_share)
+    blind = not approach.judgement.tests_data
     return (
         f"Recovers {names}. A shift of {number(summary.detectable_shift)} posterior SD would "
         f"probably have been seen, as would gross errors in {share}% of data sets; a rarer "
-        "fault could have been missed."
+        f"fault could have been missed.{_BLIND * blind}"
     )
 
 
@@ -129,8 +138,15 @@ def _doubt(results: Results, approach: ApproachResults) -> str:
     if judgement.disputed and reference:
         names = listing([results.symbol(name) for name in judgement.disputed])
         return (
-            f"It differs from {reference.label} in {names}, so one of the two is wrong, but the "
-            f"truths can't yet tell which. More simulations of {reference.label} would."
+            f"It differs from {reference.label} in {names}{_largest_gap(results, approach)}, so "
+            "one of the two is wrong, but the truths can't yet tell which. More simulations of "
+            f"{reference.label} would."
+        )
+    if judgement.unlearnt and summary.detectable_shift <= SMALL_SHIFT:
+        return (
+            f"No fault was found, but its draws of {listing(list(judgement.unlearnt))} don't "
+            "follow the truths, so they may be the prior's. Only a test quantity that uses the "
+            "data, such as the log-likelihood, can tell."
         )
     shifts = approach.quantities.set_index("quantity")["detectable_shift"][approach.parameters]
     if not math.isfinite(summary.detectable_shift):
@@ -147,6 +163,31 @@ def _doubt(results: Results, approach: ApproachResults) -> str:
             f"{text} It agrees with {reference.label}, which proves no more than is proved of that."
         )
     return text
+
+
+def _largest_gap(results: Results, approach: ApproachResults) -> str:
+    """Of the disputed quantities, the parameter that lies furthest from the reference's."""
+    pairs = approach.pairs[approach.pairs["quantity"].isin(approach.judgement.disputed)]
+    own = pairs[pairs["quantity"].isin(approach.parameters)]
+    gaps = (own if len(own) else pairs).groupby("quantity")[["offset", "ratio"]].median()
+    name = (gaps["offset"].abs() + (gaps["ratio"] - 1).abs()).fillna(0).idxmax()
+    offset, ratio = gaps.loc[name]
+    return (
+        f" (its {results.symbol(name)} is typically {number(abs(offset))} posterior SD "
+        f"{'higher' if offset > 0 else 'lower'}, and {number(ratio)} times as wide)"
+    )
+
+
+def conditions(results: Results) -> list[str]:
+    """Each once. One that is about approaches, and not the study, names them."""
+    holders: dict[str, list[str]] = {}
+    for label, approach in results.approaches.items():
+        for condition in approach.conditions:
+            holders.setdefault(condition, []).append(label)
+    return [
+        f"{listing(labels)}: {text}" if text.startswith(("It ", "Its ")) else text
+        for text, labels in holders.items()
+    ]
 
 
 def _about_unsound_reference(approach: ApproachResults) -> str:
@@ -190,7 +231,9 @@ def remarks(results: Results, approach: ApproachResults) -> list[str]:
     if entry.follow_ups:
         said.append(f"So were {len(entry.follow_ups)} more, from where its ranks looked worst.")
     if summary.rejected:
-        said.append(f"The study's rule rejected {summary.rejected:,} data sets along the way.")
+        said.append(
+            f"{summary.rejected:,} data sets overflowed or failed `keep`, and were redrawn."
+        )
     return list(filter(None, [*said, entry.caveat]))
 
 
@@ -220,10 +263,11 @@ def show_verdicts(results: Results) -> None:
         cost = f"{summary.simulations:,}", duration(summary.seconds_per_fit)
         rows.append((label, summary.verdict, *cost, what + sentence(results, approach)))
     show_table(("approach", "verdict", "fits", "a fit", "finding"), rows)
-    if line := reuse(results):
+    for line in filter(None, (*conditions(results), reuse(results))):
         print(line)
     for label, errors in results.fits.dropna(subset="error").groupby("approach")["error"]:
-        print(f"{label}'s first failure: {errors.iloc[0][:300]!r}")
+        if results.approaches[str(label)].summary.verdict != "unconverged":
+            print(f"{label}'s first failure: {errors.iloc[0][:300]!r}")
     if results.partial:
         print("This run is partial. Run its experiment again to go on.")
     for label in results.unmet:

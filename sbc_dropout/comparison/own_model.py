@@ -2,18 +2,29 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 from scipy.stats import skew
 
 from sbc_dropout.comparison.job import Assessment
-from sbc_dropout.core.errors import InputError
-from sbc_dropout.core.records import Array, Data, Fitter, Posterior, Settings, Values, merge_chains
+from sbc_dropout.core.errors import FailedDrawError, InputError
+from sbc_dropout.core.protocols import Model
+from sbc_dropout.core.records import (
+    Array,
+    Data,
+    Fitter,
+    Posterior,
+    Settings,
+    StanProgram,
+    Values,
+    merge_chains,
+)
 from sbc_dropout.engine.code import UserCode
 from sbc_dropout.frameworks.loading import load_model
 from sbc_dropout.frameworks.targets import own_data_target
-from sbc_dropout.samplers.registry import NutsOptions, prepare_sampler
+from sbc_dropout.samplers.registry import prepare_sampler
 
 _PRIOR_DRAWS, _SHOWN_REPLICAS = 1000, 200
 
@@ -40,11 +51,24 @@ _STATISTICS: dict[str, Callable[..., Array]] = {
 }
 
 
+def _load(source: object, table: Data) -> Model:
+    if not isinstance(source, StanProgram):
+        return load_model(source, table)
+    from sbc_dropout.frameworks.stan import ComparedStanModel
+
+    return ComparedStanModel(source, table)
+
+
 class OwnModel:
     def __init__(self, code: UserCode, table: Data, transform: str) -> None:
-        self._model = load_model(code.load(), table)
+        self._model = _load(code.load(), table)
         self._transform = _TRANSFORMS[transform]
         signature = self._model.signature
+        if signature.moving:
+            raise InputError(
+                f"what '{signature.moving[0]}' observes depends on a latent variable, so its terms "
+                "are no densities of your data. Observe the column itself."
+            )
         if len(signature.outcomes) != 1 or not signature.observations or signature.potentials:
             raise InputError(
                 "to be compared, a model must observe one outcome and have no potential."
@@ -71,14 +95,13 @@ class OwnModel:
 
     def compile(self, settings: Settings) -> Fitter[Posterior]:
         self._check_terms()
-        careful = Settings(None, *settings.lengths(chains=4, warmup=1000, draws=1000))
-        options = NutsOptions(target_accept=0.95)
-        return prepare_sampler("nuts", own_data_target(self._model), careful, options)
+        thorough = replace(settings, thorough=True)
+        return prepare_sampler("nuts", own_data_target(self._model), thorough)
 
     def _check_terms(self) -> None:
         """LOO needs a term for each observation: a number, or a row that is modelled jointly."""
         signature = self._model.signature
-        anywhere = {name: np.zeros((1, *shape)) for name, shape in signature.shapes.items()}
+        anywhere = {name: value[None] for name, value in self._model.guess().items()}
         with np.errstate(all="ignore"):
             terms = self._model.log_likelihood(anywhere, signature.observations).size
         size = self._observed.size
@@ -96,7 +119,7 @@ class OwnModel:
             )
 
     def log_density(self, values: Values, data: Data) -> float:
-        return self._model.log_density(values, data)
+        return sum(self._model.log_density(values, data))
 
     def data(self, index: int) -> Data:
         return self._model.signature.observations
@@ -107,7 +130,8 @@ class OwnModel:
         merged = merge_chains(posterior.draws)
         chains, draws = next(iter(posterior.draws.values())).shape[:2]
         terms = self._model.log_likelihood(merged, data)
-        replicas = self._replicate(merged, rng)
+        made = list(self._model.draw_replicas(merged, rng).values())
+        replicas = made[0].reshape(len(terms), -1) if made else np.empty((0, self._observed.size))
         by_term = terms.shape[1], -1
         # A masked observation's term is 0 in every draw. So may be that of a sure count.
         used = terms.any(axis=0) | (replicas == self._observed).all(axis=0).reshape(by_term).all(
@@ -124,28 +148,24 @@ class OwnModel:
             outcome=outcome,
             weights=used.astype(float),
             is_mass=is_mass.reshape(by_term).any(axis=1),
-            checks=_check(outcome, back(replicas)),
-            predictions={
-                "mean": back(replicas.mean(axis=0)),
-                "replicas": back(replicas[rng.permutation(len(replicas))[:_SHOWN_REPLICAS]]),
-            },
+            checks=_check(outcome, back(replicas)) if made else {},
+            predictions=_predict(replicas, back, rng) if made else {},
         )
 
-    def _replicate(self, draws: Values, rng: np.random.Generator) -> Array:
-        """(draw, observation)."""
-        replicas = []
-        for draw in zip(*draws.values(), strict=True):
-            (replica,) = self._model.draw_outcomes(
-                dict(zip(draws, draw, strict=True)), rng
-            ).values()
-            replicas.append(replica.ravel())
-        return np.array(replicas)
-
     def _draw_priors(self, rng: np.random.Generator) -> Values:
-        if self._model.signature.improper:
+        try:
+            count = 0 if self._model.signature.improper else _PRIOR_DRAWS
+            draws = [self._model.draw_prior(rng) for _ in range(count)]
+        except (InputError, FailedDrawError, NotImplementedError):  # They only serve a figure.
+            draws = []
+        if not draws:
             return {}
-        draws = [self._model.draw_prior(rng) for _ in range(_PRIOR_DRAWS)]
         return {name: np.array([draw[name] for draw in draws]) for name in draws[0]}
+
+
+def _predict(replicas: Array, back: Callable[[Array], Array], rng: np.random.Generator) -> Values:
+    shown = replicas[rng.permutation(len(replicas))[:_SHOWN_REPLICAS]]
+    return {"mean": back(replicas.mean(axis=0)), "replicas": back(shown)}
 
 
 def _check(outcome: Array, replicas: Array) -> dict[str, float]:

@@ -73,7 +73,8 @@ def _describe(results: ComparisonResults) -> dict[str, object]:
     for name, tint in colours.items():
         fit = results.fits[name]
         drawn = dict(list(_scalars(fit.draws, 2).items())[:_DRAWN_PARAMETERS])
-        predictive.append(_predictive_row(name, fit, tint))
+        if fit.fit.predictions:
+            predictive.append(_predictive_row(name, fit, tint))
         priors.append(
             posterior_charts.prior_row(name, drawn, _scalars(fit.fit.prior, 1), tint, str)
         )
@@ -93,7 +94,7 @@ def _describe(results: ComparisonResults) -> dict[str, object]:
         },
         "symbol": str,
         "charts": [
-            Chart("Predictive checks", reading, predictive),
+            *([Chart("Predictive checks", reading, predictive)] if predictive else []),
             posterior_charts.prior_chart(priors),
             posterior_charts.trace_chart(traces),
         ],

@@ -80,16 +80,20 @@ def _check_comparable(fits: Mapping[str, ModelFit]) -> None:
         if (differing := (other.is_mass != fit.is_mass) & (fit.weights > 0)).any():
             mass, density = (first, label) if fit.is_mass[differing][0] else (label, first)
             raise InputError(
-                f"'{mass}' is discrete and gives probabilities, where '{density}' is continuous "
-                f"and gives densities, for {differing.sum():,} of the observations. The two can't "
-                "be ranked against each other. Give both a discrete distribution there, or neither."
+                f"'{mass}' is discrete or censored and gives probabilities, where '{density}' is "
+                f"continuous and gives densities, for {differing.sum():,} of the observations. The "
+                "two can't be ranked against each other. Make both discrete or censored there, or "
+                "neither."
             )
 
 
 def _rank(fits: Mapping[str, FittedModel]) -> pd.DataFrame:
     ranking = rank_models(
         {label: each.fit.loo for label, each in fits.items()},
-        {label: has_converged(each.parameters) for label, each in fits.items()},
+        {
+            k: has_converged(each.parameters) and not each.fit.unconverged
+            for k, each in fits.items()
+        },
         next(iter(fits.values())).fit.weights,
     )
     errors = {
@@ -100,6 +104,8 @@ def _rank(fits: Mapping[str, FittedModel]) -> pd.DataFrame:
     if errors:
         ranking = ranking.assign(mean_absolute_error=errors)
     return ranking.assign(
-        fits_data={label: not each.failed_checks for label, each in fits.items()},
+        fits_data={
+            k: not each.failed_checks if each.fit.checks else None for k, each in fits.items()
+        },
         divergences={label: each.fit.divergences for label, each in fits.items()},
     )

@@ -5,10 +5,11 @@ from pathlib import Path
 from sbc_dropout.comparison.job import Job
 from sbc_dropout.comparison.settings import Comparison
 from sbc_dropout.core.records import Data, Settings
-from sbc_dropout.engine.code import Builtin, UserCode, user_code
+from sbc_dropout.engine.code import Builtin, StanCode, UserCode, user_code
 from sbc_dropout.experiment.document import at
 from sbc_dropout.experiment.sources import load_table
 from sbc_dropout.frameworks.loading import portable
+from sbc_dropout.frameworks.stan_setup import require_stan
 
 _CANDIDATE = Builtin("sbc_dropout.comparison.own_model", "OwnModel")
 
@@ -19,6 +20,8 @@ def plan_comparison(settings: Comparison, folder: Path) -> tuple[list[Job], list
     for label, section in settings.compare.models.items():
         with at("compare", "models", label):
             codes[label] = user_code(portable(section.model), folder)
+            if isinstance(codes[label], StanCode):
+                require_stan()
     with at("compare", "table"):
         table = load_table(settings.compare.table, folder)
     lengths = Settings(None, settings.chains, settings.warmup, settings.draws)

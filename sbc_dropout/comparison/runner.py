@@ -77,4 +77,5 @@ class ComparisonRunner:
             checks=found.checks,
             log_density=self._log_density(found.draws, data),
             predictions=found.predictions,
+            unconverged=posterior.unconverged,
         )

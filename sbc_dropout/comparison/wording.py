@@ -61,11 +61,14 @@ def cautions(results: ComparisonResults, name: str) -> list[str]:
     said = unconverged(results, name)
     if fit.failed_checks:
         said.append(f"{name} does not reproduce the data's {listing(fit.failed_checks)}.")
+    if not fit.fit.checks:
+        said.append(f"{name} was not checked against the data, since it generates no `y_rep`.")
     if row["high_pareto_k"]:
         said.append(
             f"{name} leans hard on {row['high_pareto_k']:,} of the observations (Pareto k above "
             "0.7), so its elpd and its error may flatter it."
         )
+    said += [f"{name} {note}." for note in fit.fit.notes]
     return said + unsettled(name, fit.parameters, str)
 
 
@@ -74,7 +77,9 @@ def show_ranking(results: ComparisonResults) -> None:
     for name, row in results.models.iterrows():
         ranked = row["elpd_diff"] and row["converged"]
         behind = f"{number(row['elpd_diff'])} ± {number(row['diff_se'])}" if ranked else ""
-        flags = ["yes" if row[flag] else "no" for flag in ("fits_data", "converged")]
+        flags = [
+            {True: "yes", False: "no"}.get(row[flag], "") for flag in ("fits_data", "converged")
+        ]
         rows.append((str(name), number(row["elpd_loo"], 4), behind, *flags))
     show_table(("model", "elpd", "behind", "fits data", "converged"), rows)
     print(*unfitted(results), reuse(results), sep="\n")

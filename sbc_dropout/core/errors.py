@@ -16,6 +16,10 @@ class StoreError(InputError):
     """The output folder is busy, full, damaged or not ours."""
 
 
+class FailedDrawError(ArithmeticError):
+    """One draw from a model overflowed, or gave a distribution parameters that it can't take."""
+
+
 def nearest(name: object, valid: Iterable[str]) -> str:
     """A sentence that names the valid word closest to a wrong one."""
     choices = list(valid)

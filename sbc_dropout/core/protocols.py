@@ -28,9 +28,15 @@ if TYPE_CHECKING:
 
 
 class Simulator(Protocol):
+    def draw_joint(self, rng: np.random.Generator) -> tuple[Values, Data]:
+        """Parameters and outcomes, from exactly the joint density that a sampler is given."""
+
     def draw_prior(self, rng: np.random.Generator) -> Values: ...
 
     def draw_outcomes(self, values: Values, rng: np.random.Generator) -> Data: ...
+
+    def draw_replicas(self, draws: Values, rng: np.random.Generator) -> Data:
+        """Outcomes for each draw. Empty if the model makes none."""
 
 
 class Unconstrained(NamedTuple):
@@ -46,11 +52,21 @@ class Unconstrained(NamedTuple):
 type PriorSampler = Callable[[Data, int, np.random.Generator], Array]
 
 
+class Density(NamedTuple):
+    """Logarithms, with no Jacobian. The potentials count toward the likelihood."""
+
+    prior: float
+    likelihood: float
+
+
 class LogDensity(Protocol):
+    def guess(self) -> Values:
+        """Parameters at which a sampler might start: the same every time, and none exactly 0."""
+
     def log_likelihood(self, draws: Values, data: Data) -> Array:
         """(draw, term): a term for each observation, then those of the potentials."""
 
-    def log_density(self, values: Values, data: Data) -> float:
+    def log_density(self, values: Values, data: Data) -> Density:
         """Of one set of parameters and the data together, as the model states it."""
 
     def unconstrained(self, target: Target) -> Unconstrained: ...
@@ -79,11 +95,18 @@ class Signature:
     recorded: frozenset[str]  # parameters and deterministics
     weighted: bool = False  # its likelihood is raised to a power
     labels: dict[str, str] = field(default_factory=dict)  # for names that would mislead
+    summed_out: tuple[str, ...] = ()  # discrete latents that its sampler enumerates
+    moving: tuple[str, ...] = ()  # the potentials that are sites with a latent in their `obs`
+    containers: Data = field(default_factory=dict)  # inputs that hold data of their own: pm.Data
+    conditional: bool = True  # its outcomes can be drawn given its parameters
 
 
 class Model(Simulator, LogDensity, Protocol):
     @property
     def signature(self) -> Signature: ...
+
+    def takes(self, example: Data) -> bool:
+        """Whether it can be compiled once for all inputs of these shapes."""
 
 
 @dataclass(frozen=True)
@@ -98,6 +121,9 @@ class Target:
     # The same without padding, for samplers whose compiled code takes any shape.
     encode_compactly: Callable[[Data], Data] | None = None
     finish: Callable[[Posterior], Posterior] | None = None  # adds what the study needs to the draws
+    precision: str = "float64"
+    # For a model whose inputs can't take the data: a new target, built from one data set.
+    rebuild: Callable[[Data], Target] | None = None
 
     def inputs(self, data: Data, any_shape: bool = False) -> Data:
         encode = self.encode_compactly if any_shape and self.encode_compactly else self.encode
@@ -110,8 +136,22 @@ class Sampler[Options](Protocol):
         """Compile everything now."""
 
 
-class Study(Protocol):
-    """A series of simulations, and the quantities by which their fits are tested."""
+class Quantities(Protocol):
+    """That by which fits are tested."""
+
+    @property
+    def discrete(self) -> frozenset[str]:
+        """The parameters whose draws may rightly be constant."""
+
+    def derive(self, values: Values, data: Data) -> Values:
+        """The test quantities other than the parameters. Every array's first axis is the draw."""
+
+    def sketch(self, data: Data) -> dict[str, Array]:
+        """Samples whose histograms show what a data set looks like, by axis label."""
+
+
+class Study(Quantities, Protocol):
+    """A series of simulations."""
 
     @property
     def identity(self) -> object:
@@ -121,14 +161,8 @@ class Study(Protocol):
     def has_user_code(self) -> bool: ...
 
     @property
-    def discrete(self) -> frozenset[str]:
-        """The parameters whose draws may rightly be constant."""
+    def conditions(self) -> tuple[str, ...]:
+        """Sentences on how it simulates, without which a verdict would mislead."""
 
     def simulate(self, index: int, rng: np.random.Generator, size: int | None) -> Simulation:
         """Simulation `index`. With a `size`, a random subsample of that same data set."""
-
-    def derive(self, values: Values, data: Data) -> Values:
-        """The test quantities other than the parameters. Every array's first axis is the draw."""
-
-    def sketch(self, data: Data) -> dict[str, Array]:
-        """Samples whose histograms show what a data set looks like, by axis label."""

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -25,6 +25,20 @@ class Lengths(NamedTuple):
     draws: int
 
 
+class Tuning(NamedTuple):
+    """One run of NUTS. The defaults are the library's own."""
+
+    lengths: Lengths
+    target_accept: float | None = None
+    careful: bool = False  # it mends the library's starts and its steps for discrete parameters
+    correlated: bool = False  # its metric learns correlations
+
+
+class StanProgram(NamedTuple):
+    name: str
+    text: str  # with the files that it includes
+
+
 @dataclass(frozen=True)
 class Settings:
     """What an experiment asks of one approach. `None` leaves the choice to the sampler."""
@@ -34,10 +48,15 @@ class Settings:
     warmup: int | None = None
     draws: int | None = None
     options: Mapping[str, object] = field(default_factory=dict)
+    thorough: bool = False  # its few fits are results in themselves, so its defaults are longer
 
     @property
     def identity(self) -> object:
         return self.size, self.chains, self.warmup, self.draws, self.options
+
+    @property
+    def has_lengths(self) -> bool:
+        return (self.chains, self.warmup, self.draws) != (None, None, None)
 
     def lengths(self, chains: int, warmup: int, draws: int) -> Lengths:
         """The lengths that were set, and these defaults for the others."""
@@ -60,6 +79,8 @@ class Posterior(NamedTuple):
     # A bound on the ESS that the draws' order can't show, as after resampling.
     effective_draws: float = np.inf
     doubted: bool = False  # by which a reference withdraws from the paired comparison
+    retried: bool = False  # its first run failed its diagnostics
+    unconverged: bool = False  # for a reason that R-hat does not show
 
 
 class OwnRanks(NamedTuple):
@@ -76,6 +97,24 @@ class Fitter[Result](NamedTuple):
     # Used in place of `fit` where it is given.
     fit_many: Callable[[Sequence[Data], Sequence[int]], Sequence[Result]] | None = None
     batch: int = 1  # how many data sets `fit_many` likes at once
+    conditions: tuple[str, ...] = ()  # sentences without which a verdict on it would mislead
+
+
+def as_column(value: Any) -> Array:
+    """A plain number stays one, since a model may use it as a size. So does a mapping, and a
+    categorical, whose levels a model of the whole table needs."""
+    if np.isscalar(value) or value is None or isinstance(value, Mapping):
+        return cast(Array, value)
+    return getattr(value, "array", value) if is_categorical(value) else np.asarray(value)
+
+
+def is_categorical(column: object) -> bool:
+    return str(getattr(column, "dtype", "")) == "category"
+
+
+def plain(column: Array) -> Array:
+    """As a function of the user's gets it."""
+    return np.asarray(column) if is_categorical(column) else column
 
 
 def merge_chains(draws: Mapping[str, Array]) -> Values:

@@ -24,6 +24,7 @@ class DropoutStudy:
     observed: Array | None = None  # in random order
     discrete: frozenset[str] = frozenset()
     has_user_code: bool = False
+    conditions: tuple[str, ...] = ()
 
     @property
     def identity(self) -> object:

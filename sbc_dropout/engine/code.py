@@ -12,6 +12,7 @@ import inspect
 import json
 import os
 import pickle
+import re
 import sys
 import sysconfig
 import tempfile
@@ -21,15 +22,17 @@ from functools import cache, partial
 from importlib import metadata
 from pathlib import Path
 from types import ModuleType
-from typing import Any
+from typing import Any, TypeGuard
 
 import cloudpickle
 
 from sbc_dropout.core.cache import digest_files
 from sbc_dropout.core.errors import InputError, describe
+from sbc_dropout.core.records import StanProgram, is_categorical
 from sbc_dropout.engine import pickling
 
 _PACKAGE = Path(__file__).resolve().parents[1]
+_LIBRARY_HOMES = (f"{sysconfig.get_path('stdlib')}/", f"{_PACKAGE}/", "<frozen ")
 _shipped: set[Path] = set()  # files that a FileCode brought to this process
 
 
@@ -40,7 +43,8 @@ def digest(value: object) -> str:
         if hasattr(type(other), "identity"):
             return other.identity
         if hasattr(other, "tolist"):  # An array's pickle also tells how it lies in memory.
-            return str(other.dtype), other.tolist()
+            kind = repr(other.dtype) if is_categorical(other) else str(other.dtype)
+            return kind, other.tolist()
         return hashlib.sha256(cloudpickle.dumps(other)).hexdigest()
 
     return hashlib.sha256(json.dumps(value, sort_keys=True, default=encode).encode()).hexdigest()
@@ -63,6 +67,13 @@ class Builtin:
 
     def load(self) -> Any:
         return getattr(importlib.import_module(self.module), self.function)
+
+
+def _load_lazy_modules(names: Iterable[str]) -> None:
+    """ArviZ leaves lazy stand-ins for NumPyro and JAX, which an import of a submodule would leave
+    half made. Touching one loads it whole."""
+    for name in names:
+        getattr(sys.modules.get(name), "__version__", None)
 
 
 @dataclass(frozen=True)
@@ -88,10 +99,7 @@ class FileCode:
         return os.path.relpath(self.path), self.function
 
     def load(self) -> Any:
-        for name in self.imports:
-            # ArviZ leaves lazy stand-ins for NumPyro and JAX, which `from numpyro.infer import …`
-            # would leave half made. Touching one loads it whole.
-            getattr(sys.modules.get(name), "__version__", None)
+        _load_lazy_modules(self.imports)
         module = _import_sources(self.path, self.sources)
         if not hasattr(module, self.function):
             raise InputError(f"{self.path.name} has nothing named '{self.function}'.")
@@ -115,14 +123,58 @@ class LiveCode:
         return self.identity
 
     def load(self) -> Any:
+        _load_lazy_modules(name for name in ("jax", "numpyro") if name.encode() in self.pickled)
         return pickling.loads(self.pickled)
 
 
-type UserCode = FileCode | LiveCode
+@dataclass(frozen=True)
+class StanCode:
+    path: Path
+    text: str
+
+    @property
+    def name(self) -> str:
+        return self.path.name
+
+    @property
+    def identity(self) -> object:
+        return self.name, self.text
+
+    @property
+    def origin(self) -> object:
+        return os.path.relpath(self.path)
+
+    def load(self) -> Any:
+        return StanProgram(self.name, self.text)
+
+
+type UserCode = FileCode | LiveCode | StanCode
+
+
+def is_user_code(value: object) -> TypeGuard[UserCode]:
+    return isinstance(value, FileCode | LiveCode | StanCode)
+
+
+def _read_stan(path: Path, within: tuple[Path, ...] = ()) -> str:
+    """With its includes written out, so that it travels whole."""
+    if path in within:
+        raise InputError(f"{path.name} includes itself.")
+
+    def include(match: re.Match[str]) -> str:
+        return _read_stan((*within, path)[0].parent / match[1].lstrip("/"), (*within, path))
+
+    try:
+        text = path.read_text(encoding="utf-8-sig", errors="replace")
+    except OSError as error:
+        raise InputError(f"can't read {path}. {describe(error)}") from None
+    return re.sub(r"""(?m)^[ \t]*#include\s+["'<]?([^\s"'>]+).*$""", include, text)
 
 
 def user_code(source: object, folder: Path) -> UserCode:
-    """From `file.py:function`, relative to `folder`, or from the object itself."""
+    """From `file.py:function` or `file.stan`, relative to `folder`, or from the object itself."""
+    if isinstance(source, str | Path) and str(source).lower().endswith(".stan"):
+        path = (folder / Path(source).expanduser()).resolve()
+        return StanCode(path, _read_stan(path))
     if not isinstance(source, str):
         try:
             return _live_code(source)
@@ -131,7 +183,7 @@ def user_code(source: object, folder: Path) -> UserCode:
             raise InputError(f"it can't be sent to a worker ({error}). {advice}") from None
     file, _, function = source.rpartition(":")
     if not file.endswith(".py") or not function.isidentifier():
-        raise InputError(f"write '{source}' as file.py:function.")
+        raise InputError(f"write '{source}' as file.py:function, or file.stan.")
     return _file_code((folder / Path(file).expanduser()).resolve(), function)
 
 
@@ -163,10 +215,13 @@ def _imported(tree: ast.AST) -> Iterator[str]:
             yield node.module.partition(".")[0]
 
 
+def is_library(file: str) -> bool:
+    """Whether a file is Python's, an installed package's or ours."""
+    return "/site-packages/" in file or "/dist-packages/" in file or file.startswith(_LIBRARY_HOMES)
+
+
 def _is_user_file(path: Path) -> bool:
-    installed = {"site-packages", "dist-packages"} & {*path.parts}
-    homes = Path(sysconfig.get_path("stdlib")), _PACKAGE
-    return not installed and not any(map(path.is_relative_to, homes)) and path.is_file()
+    return not is_library(str(path)) and path.is_file()
 
 
 def is_unlisted_user_file(path: Path) -> bool:
@@ -180,6 +235,8 @@ def _live_code(value: object) -> LiveCode:
     while isinstance(inner, partial):
         inner = inner.func
     module = inspect.getmodule(inner)
+    if inspect.isfunction(value):
+        value = pickling.WithFormulaNames(value)
     if module is None or not _is_user_file(Path(getattr(module, "__file__", None) or "")):
         return LiveCode(name, pickling.dumps(value))
     # By value, so that a worker needs no access to the file.

@@ -46,6 +46,9 @@ class ScoredFit(Fit):
     summaries: dict[str, float]  # of its data
     scores: Array  # (quantity, stats.scores.COLUMNS)
     draws: Array  # (quantity, chain, draw)
+    constant: tuple[str, ...] = ()  # the elements that are constant by construction
+    retried: bool = False
+    conditions: tuple[str, ...] = ()
 
     @property
     def parameters(self) -> tuple[str, ...]:
@@ -79,3 +82,4 @@ class ModelFit(Fit):
     checks: dict[str, float]  # predictive p-values, by statistic
     log_density: float  # at its first draw, which shows whether the model has changed since
     predictions: Values  # whatever the subject's page draws
+    unconverged: bool = False  # for a reason that R-hat does not show

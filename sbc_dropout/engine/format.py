@@ -1,11 +1,13 @@
 """A fit as a row of the store. Every stored name is written out here, and in docs/long-runs.md.
 
-Rows of format 1 are rows of format 2, which adds the status `model`, the details
-`summaries` and `circumstances`, and three columns of scores.
+Rows of format 1 are rows of format 2, which adds the status `model`, three columns of scores, and
+the details that are read here with a default.
 """
 
+import hashlib
 import io
 import json
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -61,6 +63,13 @@ def decode(row: Row) -> Fit:
     )
 
 
+def digest_fits(fits: Iterable[Fit]) -> str:
+    total = hashlib.sha256()
+    for row in map(encode, fits):
+        total.update(row.details.encode() + row.scores + row.draws)
+    return total.hexdigest()[:32]
+
+
 def _to_bytes(array: Array) -> bytes:
     return array.astype("<f8").tobytes()
 
@@ -77,6 +86,9 @@ def _scored_details(fit: ScoredFit) -> Details:
         "rejected": fit.rejected,
         "sketch": {label: [bars.counts, bars.edges] for label, bars in fit.sketch.items()},
         "summaries": fit.summaries,
+        "constant": fit.constant,
+        "retried": fit.retried,
+        "conditions": fit.conditions,
     }
 
 
@@ -98,6 +110,9 @@ def _scored_fit(row: Row, details: Details) -> ScoredFit:
         summaries=details.get("summaries", {}),
         scores=np.frombuffer(row.scores, "<f8").reshape(count, -1),
         draws=draws.reshape(count, chains, draws.size // (count * chains)),
+        constant=tuple(details.get("constant", ())),
+        retried=details.get("retried", False),
+        conditions=tuple(details.get("conditions", ())),
     )
 
 
@@ -113,6 +128,7 @@ def _model_details(fit: ModelFit) -> Details:
         "notes": fit.notes,
         "checks": fit.checks,
         "log_density": fit.log_density,
+        "unconverged": fit.unconverged,
     }
 
 
@@ -157,4 +173,5 @@ def _model_fit(row: Row, details: Details) -> ModelFit:
         checks=details["checks"],
         log_density=details["log_density"],
         predictions=values("predictions"),
+        unconverged=details.get("unconverged", False),
     )

@@ -5,6 +5,7 @@ import functools
 import io
 import multiprocessing
 import pickle
+import re
 import sys
 import types
 import uuid
@@ -34,6 +35,27 @@ def _travels_whole(module: str) -> bool:
 
 def _cache_again(function: Callable[..., object], parameters: dict[str, Any]) -> object:
     return functools.lru_cache(**parameters)(function)
+
+
+class WithFormulaNames:
+    """A function with the globals that its formulas name, as "y ~ np.log(x)" does. No code refers
+    to them, so they would not travel."""
+
+    def __init__(self, function: types.FunctionType) -> None:
+        self._function = function
+
+    def __reduce__(self) -> tuple[object, ...]:
+        code, known = self._function.__code__, self._function.__globals__
+        texts = (*code.co_consts, *map(known.get, code.co_names))
+        formulas = " ".join(x for x in texts if isinstance(x, str) and "~" in x and "\n" not in x)
+        # A bare name is more likely a column, unless it is an argument's value.
+        words = re.findall(r"\b\w+(?=[.(])|(?<==)\w+", formulas)
+        return _with_globals, (self._function, {x: known[x] for x in sorted(words) if x in known})
+
+
+def _with_globals(function: types.FunctionType, values: dict[str, object]) -> object:
+    function.__globals__.update(values)
+    return function
 
 
 def dumps(value: object) -> bytes:

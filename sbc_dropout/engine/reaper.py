@@ -20,6 +20,7 @@ def start_reaper(mark: str) -> subprocess.Popen[bytes]:
         [sys.executable, "-P", __file__, mark],
         stdin=subprocess.PIPE,
         stdout=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL,
         start_new_session=True,
     )
 

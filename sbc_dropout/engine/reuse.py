@@ -1,17 +1,15 @@
 """Whether a job's stored fits are those that its code would give today.
 
 A job's key covers its settings and the code that it names. But code can read anything, so we also
-ask for evidence: the user's modules that the workers had loaded must be unchanged, and a few stored
+ask for evidence: what the user's code was seen to read must be unchanged, and a few stored
 fits must come out the same again.
 """
 
 import math
-from collections.abc import Mapping, Sequence
-from pathlib import Path
+from collections.abc import Sequence
 
 import numpy as np
 
-from sbc_dropout.core.cache import digest_files
 from sbc_dropout.engine.fit import FailedFit, Fit, ScoredFit
 from sbc_dropout.engine.orders import Order, Repeat
 from sbc_dropout.engine.software import source_digest
@@ -19,13 +17,6 @@ from sbc_dropout.engine.store import History, Store
 
 _MOST_PROBES = 3
 _FITS_A_PROBE = 4
-
-
-def modules_changed(modules: Mapping[str, str]) -> bool:
-    """A file that is not here may be on a cluster's disk, and is left to the refits."""
-    return any(
-        Path(name).is_file() and digest_files([Path(name)]) != was for name, was in modules.items()
-    )
 
 
 def is_trusted(order: Order, history: History) -> bool:

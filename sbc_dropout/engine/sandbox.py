@@ -50,7 +50,7 @@ class Task(NamedTuple):
 class Outcome(NamedTuple):
     setup: worker.Setup
     fits: list[Fit]
-    modules: dict[str, str]  # digests of the user's modules that the worker has loaded
+    modules: dict[str, str]  # digests of what the user's code has read in the worker
     repeat: Repeat
 
 

@@ -11,7 +11,7 @@ import cloudpickle
 
 from sbc_dropout.core.errors import SetupError, describe
 from sbc_dropout.core.records import Progress
-from sbc_dropout.engine import reuse
+from sbc_dropout.engine import reads, reuse
 from sbc_dropout.engine.executors import Workers
 from sbc_dropout.engine.fit import FailedFit
 from sbc_dropout.engine.orders import Order, Repeat
@@ -92,7 +92,7 @@ class Run:
         self._store.take_back(order.key)
         history = self._store.history(order.key)
         task = Task(self._workers.run, order.key, cloudpickle.dumps(order), order.timeout)
-        if not checked and (fresh or reuse.modules_changed(history.modules)):
+        if not checked and (fresh or reads.have_changed(history.modules)):
             return _Queue(order, task, History(), set(), [], outdated=True)
         done, timeouts = self._store.finished(order.key, order.indices, order.timeout)
         queue = _Queue(order, task, history, {*done, *timeouts}, timeouts)
@@ -142,7 +142,7 @@ class Run:
             while len(self._running) <= self._slots and (queue := self._furthest_behind()):
                 self._submit(queue, queue.take(self._slots))
             for queue, outcome in self._collect():
-                modules = queue.history.modules | outcome.modules
+                modules = queue.history.modules | reads.as_seen_here(outcome.modules)
                 queue.history = queue.history._replace(modules=modules)
                 self._store.add(queue.order.key, outcome.fits, queue.history)
                 queue.finished += len(outcome.fits)

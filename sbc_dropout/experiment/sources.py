@@ -3,12 +3,9 @@
 import re
 import sys
 from pathlib import Path
-from typing import cast
-
-import numpy as np
 
 from sbc_dropout.core.errors import describe
-from sbc_dropout.core.records import Data
+from sbc_dropout.core.records import Data, as_column
 from sbc_dropout.engine.code import user_code
 
 
@@ -39,6 +36,4 @@ def load_table(source: object, folder: Path) -> Data:
         return {}
     if not hasattr(source, "items"):
         raise ValueError("it should be a file, a mapping of columns, or file.py:function.")
-    # A plain number stays one, since a model may use it as a size.
-    columns = {str(name): x if np.isscalar(x) else np.asarray(x) for name, x in source.items()}
-    return cast(Data, columns)
+    return {str(name): as_column(x) for name, x in source.items()}

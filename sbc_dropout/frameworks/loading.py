@@ -1,15 +1,16 @@
 """A user's model, seen in the same way whatever its framework."""
 
 import inspect
+import math
 import sys
 from collections.abc import Callable, Collection
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeGuard
 
 import numpy as np
 
 from sbc_dropout.core.errors import InputError, nearest
 from sbc_dropout.core.protocols import Model
-from sbc_dropout.core.records import Data
+from sbc_dropout.core.records import Data, StanProgram, plain
 
 WHOLE_TABLE = ("table", "data", "df")
 
@@ -17,6 +18,7 @@ WHOLE_TABLE = ("table", "data", "df")
 class BuiltBambi(NamedTuple):
     model: object
     labels: dict[str, str]
+    scaled: bool  # its default priors follow the outcome's scale
 
 
 def portable(source: Any) -> object:
@@ -25,26 +27,63 @@ def portable(source: Any) -> object:
         return source
     source.build()
     centred = {"Intercept": "Intercept, at the predictors' means"}
-    return BuiltBambi(source.backend.model, centred if source.center_predictors else {})
+    scaled = source.auto_scale and source.family.name in ("gaussian", "t")
+    return BuiltBambi(source.backend.model, centred if source.center_predictors else {}, scaled)
 
 
-def load_model(source: object, table: Data, observed: Collection[str] = ()) -> Model:
-    """From a PyMC or Bambi model, a function that builds one, or a NumPyro model function."""
-    if callable(source) and not _is_pymc(source):
-        from sbc_dropout.frameworks.numpyro import Guess, NumpyroModel
+def is_function(source: object) -> TypeGuard[Callable[..., object]]:
+    return callable(source) and not _is_pymc(source)
 
-        arguments = _arguments(source, table)
-        with Guess():  # Only a call tells a function's framework, and NumPyro's needs a seed.
-            built = source(**arguments)
-        if not _is_pymc(built):
-            return NumpyroModel(source, arguments, observed)
-        source = built
+
+def load_model(
+    source: object,
+    table: Data,
+    observed: Collection[str] = (),
+    as_arguments: Collection[str] = (),
+) -> Model:
+    """From a Stan program, a NumPyro model function, a PyMC or Bambi model, or its builder."""
+    if isinstance(source, StanProgram):
+        from sbc_dropout.frameworks.stan import StanModel
+
+        return StanModel(source, table)
+    if not is_function(source):
+        return _load_built(source)
+    gaps = _find_gaps(table, _named_columns(source, table).values())
+    try:
+        model = _load_function(source, _arguments(source, table), observed, as_arguments)
+    except InputError:
+        raise
+    except Exception as error:
+        if gaps:
+            raise InputError(f"{gaps} Building the model failed: {error}") from None
+        raise
+    # A model may impute or mask its gaps.
+    if gaps and math.isnan(_density_at_guess(model)):
+        raise InputError(f"{gaps} The model neither imputes nor masks it.")
+    return model
+
+
+def _load_function(
+    function: Callable[..., object],
+    arguments: dict[str, object],
+    observed: Collection[str],
+    as_arguments: Collection[str],
+) -> Model:
+    from sbc_dropout.frameworks.numpyro import NumpyroModel, call_once
+
+    built = call_once(function, arguments)  # Only a call tells a function's framework.
+    if _is_pymc(built):
+        return _load_built(built)
+    return NumpyroModel(function, arguments, observed, as_arguments)
+
+
+def _load_built(source: object) -> Model:
     source = portable(source)
     labels: dict[str, str] = {}
     if isinstance(source, BuiltBambi):
-        source, labels = source
+        source, labels, _ = source
     if not _is_pymc(source):
-        raise InputError(f"a {type(source).__name__} is not a PyMC, Bambi or NumPyro model.")
+        raise InputError(f"a {type(source).__name__} is not a PyMC, Bambi, NumPyro or Stan model.")
     from sbc_dropout.frameworks.pymc import PymcModel
 
     return PymcModel(source, labels)
@@ -55,17 +94,55 @@ def _is_pymc(value: object) -> bool:
     return isinstance(value, tuple(module.Model for module in loaded))
 
 
-def _arguments(function: Callable[..., object], table: Data) -> dict[str, object]:
-    """Each argument gets the column of its name."""
+def _find_gaps(table: Data, columns: Collection[str]) -> str:
+    """A sentence on the first missing value, if there is one. Only numbers may be missing."""
     import pandas as pd
 
-    columns = {name.casefold(): name for name in table}
+    said = ""
+    for column in columns:
+        if (gaps := np.flatnonzero(pd.isna(table[column]))).size:
+            sentence = f"the column '{column}' has no value in record {gaps[0] + 1}."
+            if np.asarray(table[column]).dtype.kind != "f":
+                raise InputError(sentence)
+            said = said or sentence
+    return said
+
+
+def _density_at_guess(model: Model) -> float:
+    """NaN where a gap reaches it. PyMC turns some of those into −∞, but so it does placeholders."""
+    density = sum(model.log_density(model.guess(), model.signature.observations))
+    if density == -math.inf and not (model.signature.improper or model.signature.potentials):
+        try:
+            return sum(model.log_density(*model.draw_joint(np.random.default_rng(0))))
+        except ArithmeticError:
+            return math.nan
+    return density
+
+
+def _named_columns(function: Callable[..., object], table: Data) -> dict[str, str]:
+    """By argument, the column of its name."""
+    folded = {name.casefold(): name for name in table}
+    return {
+        name: name if name in table else folded[name.casefold()]
+        for name in inspect.signature(function).parameters
+        if name.casefold() in folded
+    }
+
+
+def taken_columns(function: Callable[..., object], table: Data) -> list[str]:
+    named = _named_columns(function, table)
+    others = inspect.signature(function).parameters.keys() - named.keys()
+    return list(table if others & set(WHOLE_TABLE) else named.values())
+
+
+def _arguments(function: Callable[..., object], table: Data) -> dict[str, object]:
+    import pandas as pd
+
+    named = _named_columns(function, table)
     arguments: dict[str, object] = {}
     for name, parameter in inspect.signature(function).parameters.items():
-        if (column := name if name in table else columns.get(name.casefold())) is not None:
-            arguments[name] = table[column]
-            if (gaps := np.flatnonzero(pd.isna(table[column]))).size:
-                raise InputError(f"the column '{column}' has no value in record {gaps[0] + 1}.")
+        if name in named:
+            arguments[name] = plain(table[named[name]])
         elif name in WHOLE_TABLE:
             arguments[name] = pd.DataFrame(dict(table))
         elif parameter.default is parameter.empty and "VAR" not in parameter.kind.name:

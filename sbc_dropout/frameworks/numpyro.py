@@ -1,8 +1,9 @@
 """A NumPyro model function."""
 
 import inspect
+import math
 from collections.abc import Callable, Collection, Mapping
-from typing import Any
+from functools import cached_property
 
 import jax
 import jax.numpy as jnp
@@ -11,66 +12,27 @@ import numpyro
 import numpyro.distributions as dist
 from jax.flatten_util import ravel_pytree
 from numpyro import handlers, infer
-from numpyro.primitives import Messenger
 
-from sbc_dropout.core.errors import InputError, nearest
-from sbc_dropout.core.protocols import PriorSampler, Signature, Target, Unconstrained
+from sbc_dropout.core.errors import FailedDrawError
+from sbc_dropout.core.protocols import Density, PriorSampler, Target, Unconstrained
 from sbc_dropout.core.records import Array, Data, Values
+from sbc_dropout.frameworks.forward import draw_each, draw_within_constraints
 from sbc_dropout.frameworks.jax_setup import compile_for_cpu, random_key
-
-type Site = dict[str, Any]  # NumPyro's message
-type Function = Callable[..., object]
-
-
-class Guess(Messenger):
-    """Gives every latent site some value, even one whose prior can't be drawn from."""
-
-    def process_message(self, site: Site) -> None:
-        if site["type"] == "sample" and site["value"] is None:
-            site["kwargs"]["rng_key"] = random_key(0)
-            if _is_improper(site["fn"]):
-                site["value"] = infer.init_to_feasible(site)
-
-
-class _Redraw(Messenger):
-    """Draws outcomes anew, in the shape of those that the model was given."""
-
-    def __init__(self, model: Function, outcomes: Collection[str]) -> None:
-        self._outcomes = outcomes
-        super().__init__(model)
-
-    def process_message(self, site: Site) -> None:
-        if site["type"] == "sample" and site["name"] in self._outcomes and site["is_observed"]:
-            law, shape = site["fn"], np.shape(site["value"])
-            batch = np.broadcast_shapes(law.batch_shape, shape[: len(shape) - law.event_dim])
-            site.update(fn=law.expand(batch), value=None, is_observed=False)
-
-
-class _Silence(Messenger):
-    """Leaves the named sites out of the density."""
-
-    def __init__(self, model: Function, names: Collection[str]) -> None:
-        self._names = names
-        super().__init__(model)
-
-    def process_message(self, site: Site) -> None:
-        if site["type"] == "sample" and site["name"] in self._names:
-            site["fn"] = site["fn"].mask(False)
-
-
-def _is_improper(law: dist.Distribution) -> bool:
-    return isinstance(law, dist.ImproperUniform) or (
-        isinstance(law, dist.ExpandedDistribution | dist.Independent | dist.MaskedDistribution)
-        and (getattr(law, "_mask", True) is False or _is_improper(law.base_dist))
-    )
-
-
-def _is_factor(law: dist.Distribution) -> bool:
-    return isinstance(getattr(law, "base_dist", law), dist.Unit)
-
-
-def _is_unbounded(law: dist.Distribution) -> bool:
-    return getattr(law.support, "base_constraint", law.support) is dist.constraints.real
+from sbc_dropout.frameworks.numpyro_handlers import (
+    OVERFLOWED_COUNT,
+    Function,
+    Redraw,
+    Silence,
+    Site,
+    exact_poisson,
+    guessing,
+)
+from sbc_dropout.frameworks.numpyro_sites import (
+    Arguments,
+    guess_trace,
+    make_ordinary,
+    read_signature,
+)
 
 
 def _terms(law: dist.Distribution, value: Array) -> jax.Array:
@@ -91,90 +53,184 @@ def _log_prob(site: Site, value: Array) -> jax.Array:
     return site["fn"].log_prob(value) * site["scale"]
 
 
-def _read_signature(
-    trace: Mapping[str, Site], takes: Collection[str], observed: Collection[str]
-) -> Signature:
-    sites = {name: site for name, site in trace.items() if site["type"] == "sample"}
-    if not sites:
-        raise InputError("the function neither returns a PyMC model nor calls numpyro.sample.")
-    for name in set(observed) - sites.keys():
-        raise InputError(f"the model has no sample site '{name}'. {nearest(name, sites)}")
-    potentials = tuple(name for name, site in sites.items() if _is_factor(site["fn"]))
-    outcomes = tuple(
-        name
-        for name, site in sites.items()
-        if name not in potentials and (site["is_observed"] or name in observed or name in takes)
-    )
-    free = {name: site for name, site in sites.items() if name not in outcomes + potentials}
-    return Signature(
-        framework="NumPyro",
-        shapes={name: np.shape(site["value"]) for name, site in free.items()},
-        discrete=frozenset(name for name, site in free.items() if site["fn"].support.is_discrete),
-        unbounded=frozenset(name for name, site in free.items() if _is_unbounded(site["fn"])),
-        improper=tuple(name for name, site in free.items() if _is_improper(site["fn"])),
-        potentials=potentials,
-        outcomes=outcomes,
-        discrete_outcomes=frozenset(x for x in outcomes if sites[x]["fn"].support.is_discrete),
-        weighted=any(
-            np.any(sites[x]["scale"] != 1) for x in outcomes if sites[x]["scale"] is not None
-        ),
-        observations={
-            name: np.asarray(sites[name]["value"])
-            for name in outcomes
-            if sites[name]["is_observed"]
-        },
-        inputs=frozenset((*outcomes, *takes)),
-        recorded=frozenset(trace),
-    )
+def _traceable(function: Function, arguments: Arguments) -> Arguments:
+    """As NumPy arrays, unless the model needs JAX's, as it does to index them within a scan."""
+
+    def run(seed: jax.Array) -> None:
+        with guessing(seed):
+            function(**arguments)
+
+    try:
+        jax.eval_shape(run, jax.random.key(0))
+    except (jax.errors.TracerArrayConversionError, AttributeError):
+        return {name: _on_device(value) for name, value in arguments.items()}
+    return arguments
+
+
+def call_once(function: Function, arguments: Arguments) -> object:
+    """What the function returns. It may be a NumPyro model, which needs a seed or JAX's arrays."""
+    try:
+        with guessing():
+            return function(**arguments)
+    except jax.errors.TracerArrayConversionError:
+        return None
+    except AttributeError as error:
+        if error.name != "at":
+            raise
+        return None
+
+
+def _on_device(value: object) -> object:
+    is_numeric = isinstance(value, np.ndarray) and value.dtype.kind in "biuf"
+    return jnp.asarray(value) if is_numeric else value
 
 
 class NumpyroModel:
     def __init__(
-        self, function: Function, arguments: Mapping[str, object], observed: Collection[str] = ()
+        self,
+        function: Function,
+        arguments: Arguments,
+        observed: Collection[str] = (),
+        as_arguments: Collection[str] = (),
     ) -> None:
-        self._function = function
-        self._arguments = dict(arguments)
-        self._takes = inspect.signature(function).parameters
-        trace = handlers.trace(Guess(function)).get_trace(**arguments)
-        self.signature = _read_signature(trace, self._takes, observed)
+        """Data under an outcome's name are that site's value, and leave the argument of the same
+        name as it is, unless the name is among `as_arguments`."""
+        takes = inspect.signature(function).parameters
+        self._arguments = dict(_traceable(function, arguments))
+        self._function, moving = make_ordinary(function, self._arguments)
+        trace = guess_trace(self._function, self._arguments)
+        awaited = [x for x in takes if x not in arguments and trace.get(x, {}).get("fn")]
+        self.signature = read_signature(trace, takes, (*observed, *awaited), moving)
+        self._conditioned = set(self.signature.outcomes) - set(as_arguments)
+        self._passed = takes.keys() - self._conditioned
+        self._shapes = {name: np.shape(trace[name]["value"]) for name in self.signature.outcomes}
+        self._shapes |= {name: x.shape for name, x in self.signature.observations.items()}
+        plates = [frame.dim for x in trace.values() for frame in x.get("cond_indep_stack", ())]
+        self._plate_depth = -min(plates, default=0)
         self._forward = jax.jit(self._draw)
         self._scores = jax.jit(jax.vmap(self._score, (0, None)))
 
     def _given(self, data: Data) -> None:
-        arguments = self._arguments | {name: data[name] for name in data if name in self._takes}
-        handlers.condition(self._function, data)(**arguments)
+        arguments = self._arguments | {name: data[name] for name in data if name in self._passed}
+        sites = {name: jnp.asarray(data[name]) for name in data if name in self._conditioned}
+        handlers.condition(self._function, sites)(**arguments)
+
+    def takes(self, example: Data) -> bool:
+        """Not if it passes them to NumPy, or takes a shape from their values."""
+
+        def run(data: Data) -> None:
+            with guessing():
+                self._given(data)
+
+        try:
+            if example.keys() & self._passed:
+                jax.eval_shape(run, example)
+        except Exception:  # It ran on the same data as plain arrays.
+            return False
+        return True
 
     def _typed(self, values: Values) -> Values:
         discrete = self.signature.discrete
         return {
-            name: values[name].astype(int if name in discrete else float)
+            name: jax.device_put(values[name].astype(int if name in discrete else float))
             for name in self.signature.shapes
         }
 
-    def _draw(self, values: Values, seed: jax.Array) -> Values:
-        model = handlers.substitute(_Redraw(self._function, self.signature.outcomes), values)
-        trace = handlers.trace(handlers.seed(model, random_key(seed))).get_trace(**self._arguments)
-        names = (*self.signature.shapes, *self.signature.outcomes)
-        return {name: trace[name]["value"] for name in names}
+    def _draw(self, values: Values, latent_seed: jax.Array, outcome_seed: jax.Array) -> Values:
+        """One pass. A potential's entry is its log density."""
+        model = Redraw(self._function, self._shapes, random_key(outcome_seed))
+        model = handlers.seed(handlers.substitute(model, values), random_key(latent_seed))
+        with exact_poisson():
+            trace = handlers.trace(model).get_trace(**self._arguments)
+        drawn = {name: trace[name]["value"] for name in (*self.signature.shapes, *self._shapes)}
+        potentials = self.signature.potentials
+        drawn.update((x, _log_prob(trace[x], trace[x]["value"]).sum()) for x in potentials)
+        return drawn
+
+    def _split(self, drawn: Values) -> tuple[Values, Data]:
+        outcomes = {name: np.asarray(drawn[name]) for name in self.signature.outcomes}
+        return {name: np.asarray(drawn[name]) for name in self.signature.shapes}, outcomes
+
+    def draw_joint(self, rng: np.random.Generator) -> tuple[Values, Data]:
+        def draw() -> Values:
+            return self._forward({}, rng.integers(2**62), rng.integers(2**62))
+
+        truth, outcomes = self._split(draw_within_constraints(draw, self.signature.potentials))
+        if any((x == OVERFLOWED_COUNT).any() for x in outcomes.values()):
+            raise FailedDrawError("a Poisson rate is negative, or too large to draw from.")
+        return truth, outcomes
 
     def draw_prior(self, rng: np.random.Generator) -> Values:
-        drawn = self._forward({}, rng.integers(2**62))
-        return {name: np.asarray(drawn[name]) for name in self.signature.shapes}
+        seed = rng.integers(2**62)
+        return self._split(self._forward({}, seed, seed + 1))[0]
 
     def draw_outcomes(self, values: Values, rng: np.random.Generator) -> Data:
-        drawn = self._forward(self._typed(values), rng.integers(2**62))
-        return {name: np.asarray(drawn[name]) for name in self.signature.outcomes}
+        seed = rng.integers(2**62)
+        return self._split(self._forward(self._typed(values), seed + 1, seed))[1]
+
+    def draw_replicas(self, draws: Values, rng: np.random.Generator) -> Data:
+        return draw_each(self.draw_outcomes, draws, rng)
+
+    def guess(self) -> Values:
+        trace = guess_trace(self._function, self._arguments)
+        return {name: np.asarray(trace[name]["value"]) for name in self.signature.shapes}
+
+    def _log_prior(self, values: Values, data: Data) -> jax.Array:
+        trace = self._trace(values, data)
+        return sum((_log_prob(trace[x], values[x]).sum() for x in values), start=jnp.zeros(()))
+
+    def _trace(self, values: Values, data: Data) -> dict[str, Site]:
+        model = handlers.seed(handlers.substitute(self._given, values), 0)  # for summed-out sites
+        return handlers.trace(model).get_trace(data)
 
     def _score(self, values: Values, data: Data) -> jax.Array:
-        trace = handlers.trace(handlers.substitute(self._given, values)).get_trace(data)
+        if self.signature.summed_out:
+            score = self._sum_out_by_row if self._has_rows else self._sum_out_jointly
+            return score(values, data).ravel()
+        trace = self._trace(values, data)
         sites = [trace[name] for name in self.signature.outcomes + self.signature.potentials]
         return jnp.concatenate([_log_prob(site, site["value"]).ravel() for site in sites])
+
+    def _enumerated(self) -> Function:
+        from numpyro.contrib import funsor
+
+        return funsor.enum(self._given, -self._plate_depth - 1)
+
+    def _sum_out_jointly(self, values: Values, data: Data) -> jax.Array:
+        from numpyro.contrib import funsor
+
+        joint = funsor.log_density(self._enumerated(), (data,), {}, values)[0]
+        return joint - self._log_prior(values, data)
+
+    def _sum_out_by_row(self, values: Values, data: Data) -> jax.Array:
+        from numpyro.contrib import funsor
+
+        with funsor.plate_to_enum_plate():
+            trace = funsor.trace(handlers.substitute(self._enumerated(), values)).get_trace(data)
+        sites = [trace[name] for name in self.signature.summed_out + self.signature.outcomes]
+        joint = jnp.asarray(sum(site["fn"].log_prob(site["value"]) for site in sites))
+        return jax.nn.logsumexp(joint, tuple(range(joint.ndim - self._plate_depth)))
+
+    @cached_property
+    def _has_rows(self) -> bool:
+        """Whether each row has its own summed-out latents, as in a mixture but not a chain."""
+        with jax.ensure_compile_time_eval():
+            point = self._typed(self.guess()), self.signature.observations
+            try:
+                by_row = float(self._sum_out_by_row(*point).sum())
+            except (TypeError, ValueError, AssertionError):  # Its sites' shapes don't align.
+                return False
+            return math.isclose(by_row, float(self._sum_out_jointly(*point)), rel_tol=1e-9)
 
     def log_likelihood(self, draws: Values, data: Data) -> Array:
         return np.asarray(self._scores(self._typed(draws), data))
 
-    def log_density(self, values: Values, data: Data) -> float:
-        return float(infer.util.log_density(self._given, (data,), {}, self._typed(values))[0])
+    def log_density(self, values: Values, data: Data) -> Density:
+        def terms(values: Values) -> tuple[jax.Array, jax.Array]:
+            return self._log_prior(values, data), self._score(values, data).sum()
+
+        # Compiled whole, which is quicker than operation by operation.
+        return Density(*map(float, jax.jit(terms)(self._typed(values))))
 
     def _flatten_prior_draw(self, model: Function, data: Data) -> tuple[jax.Array, Callable]:
         """One draw of a seeded model, unconstrained and flat, and the way back to its sites."""
@@ -187,14 +243,15 @@ class NumpyroModel:
 
     def unconstrained(self, target: Target) -> Unconstrained:
         model = self.for_numpyro(target)
-        prior = _Silence(self._given, self.signature.outcomes + self.signature.potentials)
-        example, unravel = self._flatten_prior_draw(Guess(self._given), target.example)
+        prior = Silence(self._given, self.signature.outcomes + self.signature.potentials)
+        with guessing():
+            example, unravel = self._flatten_prior_draw(self._given, target.example)
 
         def values(x: jax.Array, data: Data) -> dict[str, jax.Array]:
             return infer.util.constrain_fn(model, (data,), {}, unravel(x), True)
 
         def log_likelihood(x: jax.Array, data: Data) -> jax.Array:
-            likelihood = _Silence(model, self.signature.shapes)
+            likelihood = Silence(model, self.signature.shapes)
             free = infer.util.constrain_fn(model, (data,), {}, unravel(x))
             return infer.util.log_density(likelihood, (data,), {}, free)[0]
 

@@ -13,11 +13,12 @@ import pytensor.tensor as pt
 from pymc.distributions.continuous import FlatRV, HalfFlatRV
 from pymc.model.fgraph import clone_model
 from pymc.model.transform.conditioning import remove_value_transforms
-from pymc.pytensorf import collect_default_updates, reseed_rngs
 from pytensor.graph.replace import vectorize_graph
 
-from sbc_dropout.core.protocols import PriorSampler, Signature, Target, Unconstrained
+from sbc_dropout.core.protocols import Density, PriorSampler, Signature, Target, Unconstrained
 from sbc_dropout.core.records import Array, Data, Values
+from sbc_dropout.frameworks.forward import draw_each
+from sbc_dropout.frameworks.pymc_forward import Forward, Joint, entangled_outcomes
 from sbc_dropout.frameworks.pytensor_graphs import to_jax
 
 if TYPE_CHECKING:
@@ -67,23 +68,6 @@ def make_refillable(original: pm.Model, example: Data, conditioning_data: Data) 
     return Refillable(model, slots)
 
 
-class _Forward:
-    """Draws of `outputs` given `inputs`. In Python, since it runs about once a simulation."""
-
-    def __init__(self, inputs: list[pt.TensorVariable], outputs: list[pt.TensorVariable]) -> None:
-        self._streams = list(collect_default_updates(outputs, inputs=inputs))
-        self._function = pm.compile(inputs, outputs, mode="FAST_COMPILE", on_unused_input="ignore")
-
-    def draw(self, rng: np.random.Generator, values: Sequence[Array] = ()) -> list[Array]:
-        return self.draw_many(rng, 1, values)[0]
-
-    def draw_many(
-        self, rng: np.random.Generator, count: int, values: Sequence[Array] = ()
-    ) -> list[list[Array]]:
-        reseed_rngs(self._streams, int(rng.integers(2**62)))
-        return [list(map(np.array, self._function(*values))) for _ in range(count)]
-
-
 def _read_signature(
     model: pm.Model, free: list[pt.TensorVariable], labels: Mapping[str, str]
 ) -> Signature:
@@ -106,6 +90,8 @@ def _read_signature(
         inputs=frozenset((*observations, *(data.name for data in model.data_vars))),
         recorded=frozenset(variable.name for variable in model.unobserved_RVs),
         labels=dict(labels),
+        containers={data.name: data.eval(mode="FAST_COMPILE") for data in model.data_vars},
+        conditional=not entangled_outcomes(model, free),
     )
 
 
@@ -117,26 +103,49 @@ class PymcModel:
         self.signature = _read_signature(self._model, self._free, labels or {})
         self._scorer: Callable[[Values, Data], Array] | None = None
 
+    def takes(self, example: Data) -> bool:
+        return True
+
     def refillable(self, target: Target) -> Refillable:
         return make_refillable(self._model, target.example, target.conditioning_data)
 
     @cached_property
-    def _prior(self) -> _Forward:
-        return _Forward([], self._free)
+    def _joint(self) -> Joint:
+        return Joint(self._model, self._free, potentials=True)
 
     @cached_property
-    def _predictive(self) -> _Forward:
-        return _Forward(self._free, self._model.observed_RVs)
+    def _prior(self) -> Joint:
+        """Here a potential is the likelihood."""
+        return Joint(self._model, self._free, potentials=False)
+
+    @cached_property
+    def _predictive(self) -> Forward:
+        return Forward(self._free, self._model.observed_RVs)
 
     def _typed(self, values: Values) -> list[Array]:
         return [np.asarray(values[rv.name], dtype=rv.dtype) for rv in self._free]
 
+    def draw_joint(self, rng: np.random.Generator) -> tuple[Values, Data]:
+        drawn = self._joint.draw(rng)
+        outcomes = {name: drawn[name] for name in self.signature.outcomes}
+        return {name: drawn[name] for name in self.signature.shapes}, outcomes
+
     def draw_prior(self, rng: np.random.Generator) -> Values:
-        return dict(zip(self.signature.shapes, self._prior.draw(rng), strict=True))
+        drawn = self._prior.draw_first(rng)
+        return {name: drawn[name] for name in self.signature.shapes}
 
     def draw_outcomes(self, values: Values, rng: np.random.Generator) -> Data:
         drawn = self._predictive.draw(rng, self._typed(values))
         return dict(zip(self.signature.outcomes, drawn, strict=True))
+
+    def draw_replicas(self, draws: Values, rng: np.random.Generator) -> Data:
+        return draw_each(self.draw_outcomes, draws, rng)
+
+    def guess(self) -> Values:
+        jittered = {rv for rv in self._free if "float" in rv.dtype}
+        return pm.initial_point.make_initial_point_fn(
+            model=self._model, jitter_rvs=jittered, return_transformed=False
+        )(0)
 
     def log_likelihood(self, draws: Values, data: Data) -> Array:
         if self._scorer is None:
@@ -146,9 +155,17 @@ class PymcModel:
     def _untransformed(self, data: Data) -> Refillable:
         return make_refillable(_rebuilt(self._model, remove_value_transforms), data, {})
 
-    def log_density(self, values: Values, data: Data) -> float:
+    def log_density(self, values: Values, data: Data) -> Density:
+        model = self._untransformed(data).model
+        terms = model.compile_fn(
+            [model.varlogp, model.datalogp],
+            inputs=model.value_vars,
+            mode="FAST_COMPILE",
+            on_unused_input="ignore",
+        )
         point = dict(zip(self.signature.shapes, self._typed(values), strict=True))
-        return float(self._untransformed(data).model.compile_logp(mode="FAST_COMPILE")(point))
+        with np.errstate(all="ignore"):
+            return Density(*map(float, terms(point)))
 
     def _compile_scorer(self, example: Data) -> Callable[[Values, Data], Array]:
         refillable = self._untransformed(example)
@@ -199,12 +216,12 @@ class PymcModel:
             rv = model.values_to_rvs[variable]
             transform = model.rvs_to_transforms[rv]
             parts.append(rv if transform is None else transform.forward(rv, *rv.owner.inputs))
-        prior = _Forward([], [pt.concatenate([part.ravel() for part in parts])])
+        prior = Forward([], [pt.concatenate([part.ravel() for part in parts])])
 
         def draw(data: Data, count: int, rng: np.random.Generator) -> Array:
             refillable.fill(data)
-            with np.errstate(all="ignore"):  # A draw outside a transform's range becomes NaN.
-                return np.array(prior.draw_many(rng, count))[:, 0] - origin
+            # A draw outside a transform's range becomes NaN.
+            return np.array(prior.draw_many(rng, count))[:, 0] - origin
 
         return draw
 

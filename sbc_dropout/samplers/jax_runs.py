@@ -1,6 +1,7 @@
 """What the samplers in JAX share: one compiled run, repeated for each chain."""
 
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 
 import jax
 import jax.numpy as jnp
@@ -8,7 +9,7 @@ import numpy as np
 
 from sbc_dropout.core.protocols import Target
 from sbc_dropout.core.records import Array, Data, Values
-from sbc_dropout.frameworks.jax_setup import compile_for_cpu, random_key
+from sbc_dropout.frameworks.jax_setup import CPU, compile_for_cpu, random_key
 
 type Draws = dict[str, jax.Array]
 _START_RADIUS, _START_TRIES = 2.0, 100  # as NumPyro's and Stan's
@@ -21,12 +22,18 @@ def compile_runs[Run](
     target: Target, count: int, run: Callable[[Data, jax.Array], Run]
 ) -> Callable[[Data, int], list[Run]]:
     """From `run(inputs, key)`, a function of a data set and a seed that makes `count` runs."""
-    compiled = compile_for_cpu(lambda data, seed: run(data, random_key(seed)), target.example, 0)
+    in_precision = partial(jax.enable_x64, target.precision == "float64")
+    example_key = random_key(0)  # Keys are made outside, since a seed needs 64 bits.
+    with in_precision():
+        compiled = compile_for_cpu(run, target.example, example_key)
 
     def run_all(data: Data, seed: int) -> list[Run]:
         inputs = target.inputs(data)
         seeds = np.random.default_rng(seed).integers(2**62, size=count).tolist()
-        return jax.device_get([compiled(inputs, each) for each in seeds])
+        with jax.default_device(CPU):
+            keys = list(map(random_key, seeds))
+        with in_precision():
+            return jax.device_get([compiled(inputs, key) for key in keys])
 
     return run_all
 

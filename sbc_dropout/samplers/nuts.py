@@ -1,21 +1,74 @@
-"""The default for users' models: NUTS in the model's own framework."""
+"""The default for users' models: NUTS in the model's own framework, run again if it fails."""
 
-from dataclasses import replace
+import importlib
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
 
 from sbc_dropout.core.protocols import Target
-from sbc_dropout.core.records import Fitter, Posterior, Settings
+from sbc_dropout.core.records import Data, Fitter, Lengths, Posterior, Settings, Tuning
 from sbc_dropout.samplers.registry import NutsOptions
+from sbc_dropout.stats.diagnostics import RHAT_LIMIT, worst_mixing
+
+_USUAL = Tuning(Lengths(2, 500, 500), target_accept=0.9, careful=True)
+_THOROUGH = Tuning(Lengths(4, 1000, 1000), target_accept=0.95, careful=True)
+_RETRIES = (
+    Tuning(Lengths(4, 1000, 1000), target_accept=0.95, careful=True, correlated=True),
+    Tuning(Lengths(4, 2000, 4000), target_accept=0.98, careful=True, correlated=True),
+)
+# A longer run can bring chains to agree while all of them miss a funnel's neck. It shows by
+# diverging often, or by diverging at all and still mixing slowly. Both are shares of the draws.
+_MOST_DIVERGENCES, _LEAST_ESS = 0.002, 0.05
+_HOPELESS_RHAT = 1.4  # after a retry: separate modes, which no length joins
+_MODULES = {"PyMC": "pymc_nuts", "NumPyro": "numpyro_nuts", "Stan": "stan"}
+
+type Run = Callable[[Data, int, Tuning], Posterior]
+
+
+class _Attempt(NamedTuple):
+    posterior: Posterior
+    rhat: float
+    ess: float  # this and the next as shares of the draws
+    divergences: float
 
 
 def prepare(target: Target, settings: Settings, options: NutsOptions) -> Fitter[Posterior]:
-    chains, warmup, draws = settings.lengths(chains=2, warmup=500, draws=500)
-    settings = replace(settings, chains=chains, warmup=warmup, draws=draws)
-    options = NutsOptions(target_accept=options.target_accept or 0.9)
+    signature = target.model.signature
+    usual = _THOROUGH if settings.thorough else _USUAL
+    first = usual._replace(
+        lengths=settings.lengths(*usual.lengths),
+        target_accept=options.target_accept or usual.target_accept,
+    )
     # Each import loads its framework.
-    if target.model.signature.framework == "PyMC":
-        from sbc_dropout.samplers import pymc_nuts
+    module = importlib.import_module(f"{__package__}.{_MODULES[signature.framework]}")
+    run: Run = module.compile_nuts(target, first)
+    if settings.has_lengths:
+        return Fitter(lambda data, seed: run(data, seed, first))
 
-        return pymc_nuts.prepare(target, settings, options, jitter_steps=True)
-    from sbc_dropout.samplers import numpyro_nuts
+    def attempt(data: Data, seed: int, tuning: Tuning) -> _Attempt:
+        posterior = run(data, seed, tuning)
+        continuous = {x: v for x, v in posterior.draws.items() if x not in signature.discrete}
+        rhat, ess = worst_mixing(continuous)
+        count = tuning.lengths.chains * tuning.lengths.draws
+        return _Attempt(posterior, rhat, ess / count, (posterior.divergences or 0) / count)
 
-    return numpyro_nuts.prepare(target, settings, options)
+    def fit(data: Data, seed: int) -> Posterior:
+        last = attempt(data, seed, first)
+        if last.rhat <= RHAT_LIMIT:
+            return last.posterior
+        rng, notes = np.random.default_rng(seed), []
+        diverged = last.divergences > 0
+        for retry, words in zip(_RETRIES, ("a second", "a third and last"), strict=True):
+            accept = max(retry.target_accept or 0, first.target_accept or 0)
+            last = attempt(data, int(rng.integers(2**31)), retry._replace(target_accept=accept))
+            notes.append("needed {} run, of {} × ({:,} + {:,})".format(words, *retry.lengths))
+            diverged |= last.divergences > 0
+            funnel = last.divergences > _MOST_DIVERGENCES or (diverged and last.ess < _LEAST_ESS)
+            if (last.rhat <= RHAT_LIMIT and not funnel) or last.rhat > _HOPELESS_RHAT:
+                break
+        if funnel and last.rhat <= RHAT_LIMIT:
+            notes.append("still showed the signs of a funnel then, and so counts as unconverged")
+        return last.posterior._replace(notes=tuple(notes), retried=True, unconverged=funnel)
+
+    return Fitter(fit)

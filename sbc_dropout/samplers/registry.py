@@ -3,7 +3,8 @@
 The sampler NAME is the function `prepare` in NAME.py, beside this file.
 """
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from typing import Annotated
 
 from sbc_dropout.core.errors import InputError
@@ -11,6 +12,8 @@ from sbc_dropout.core.protocols import Sampler, Target
 from sbc_dropout.core.records import Data, Fitter, Posterior, Settings
 from sbc_dropout.engine.code import Builtin
 from sbc_dropout.experiment.fields import Chance, Section, between
+
+MOST_CORRELATED = 100  # parameters for which a dense metric is worth learning
 
 
 class NoOptions(Section):
@@ -42,14 +45,19 @@ class SamplerEntry:
     options: type[Section] = NoOptions
     frameworks: tuple[str, ...] = ("PyMC", "NumPyro")
     moves_discrete: tuple[str, ...] = ()  # the frameworks whose discrete parameters it can move
+    sums_out: bool = False  # the latents that a NumPyro model marks for enumeration
     libraries: tuple[str, ...] = ()  # beyond those that every report names
 
 
 SAMPLERS = {
     "nuts": SamplerEntry(
         "NUTS",
-        "NUTS in the model's own framework, at a cautious target acceptance.",
+        "NUTS in the model's own framework, at a cautious target acceptance. Unless its lengths "
+        "are set, a fit that does not converge is run up to twice more, longer and with a metric "
+        "that learns correlations.",
         NutsOptions,
+        frameworks=("PyMC", "NumPyro", "Stan"),
+        sums_out=True,
         moves_discrete=("PyMC", "NumPyro"),
     ),
     "pymc_nuts": SamplerEntry(
@@ -65,6 +73,13 @@ SAMPLERS = {
         "NumPyro's NUTS with its own defaults and starts; within Gibbs if a parameter is discrete.",
         NutsOptions,
         moves_discrete=("NumPyro",),
+        sums_out=True,
+    ),
+    "stan": SamplerEntry(
+        "stock Stan",
+        "Stan's NUTS with its own defaults and starts, by CmdStanPy.",
+        NutsOptions,
+        frameworks=("Stan",),
     ),
     "vi": SamplerEntry("mean-field VI", "Mean-field variational inference, by NumPyro's SVI."),
     "laplace": SamplerEntry(
@@ -106,13 +121,40 @@ def prepare_sampler(
     check_framework(name, signature.framework)
     if signature.discrete and signature.framework not in entry.moves_discrete:
         raise InputError(f"it can't move the discrete '{min(signature.discrete)}'. Use `nuts`.")
+    if signature.summed_out and not entry.sums_out:
+        raise InputError(f"it can't sum out '{signature.summed_out[0]}'. Use `nuts`.")
+    if target.precision != "float64" and signature.framework != "NumPyro":
+        raise InputError("only a NumPyro model takes a `precision`.")
     prepare: Sampler[Section] = sampler_code(name).load()
-    fitter = prepare(target, settings, options or entry.options())
+
+    def compile_target(one: Target) -> Callable[[Data, int], Posterior]:
+        return prepare(one, settings, options or entry.options()).fit
+
+    def fit_rebuilt(data: Data, seed: int) -> Posterior:
+        assert target.rebuild is not None
+        built = target.rebuild(data)
+        anew = replace(target, model=built.model, example=built.example, encode=built.encode)
+        return compile_target(anew)(data, seed)
+
+    sample = fit_rebuilt if target.rebuild else compile_target(target)
 
     def fit(data: Data, seed: int) -> Posterior:
-        posterior = fitter.fit(data, seed)
+        posterior = sample(data, seed)
         # In the model's order, which JAX does not keep.
         posterior = posterior._replace(draws={x: posterior.draws[x] for x in target.wanted})
         return target.finish(posterior) if target.finish else posterior
 
-    return Fitter(fit)
+    return Fitter(fit, conditions=_conditions(target))
+
+
+def _conditions(target: Target) -> tuple[str, ...]:
+    said = []
+    if target.model.signature.framework == "NumPyro":
+        other = ", not NumPyro's usual float32" if target.precision == "float64" else ""
+        said.append(f"It ran in {target.precision}{other}.")
+    if target.rebuild:
+        said.append(
+            "Its model computes with the data as it is built, so each fit compiled it anew. Data "
+            "that reach it only as pm.Data or through JAX would be quicker."
+        )
+    return tuple(said)

@@ -35,6 +35,8 @@ def prepare(target: Target, settings: Settings, options: SmcOptions) -> Fitter[P
     """Each run is separate, so R-hat shows whether they found the same posterior."""
     if improper := target.model.signature.improper:
         raise InputError(f"SMC starts from the prior, and that of '{improper[0]}' is improper.")
+    if target.precision != "float64":
+        raise InputError("SMC runs only in float64.")
     runs, _, particles = settings.lengths(chains=2, warmup=0, draws=500)
     density = target.model.unconstrained(target)
     draw_prior = target.model.unconstrained_prior(target)

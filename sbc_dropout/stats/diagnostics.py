@@ -11,7 +11,7 @@ from arviz_stats.base import array_stats
 from scipy.special import ndtri
 from scipy.stats import rankdata
 
-from sbc_dropout.core.records import Array
+from sbc_dropout.core.records import Array, Values
 
 RHAT_LIMIT = 1.05
 _AXES = {"chain_axis": -2, "draw_axis": -1, "method": "identity"}
@@ -39,6 +39,27 @@ def diagnose(draws: Array) -> Diagnostics:
             rhat[varies] = array_stats.rhat(scores[varies], **_AXES)
             ess[varies] = array_stats.ess(scores[varies], **_AXES)
     return Diagnostics(np.fmax(*rhat.reshape(2, -1)), *ess.reshape(2, -1))
+
+
+def constant_entries(draws: Array) -> Array:
+    """Of one variable's draws (chain, draw, ...): the entries that are constant by construction,
+    as a Cholesky factor's zeros are. A stuck chain holds all entries still, and these only some."""
+    low, high = draws.min(axis=(0, 1)), draws.max(axis=(0, 1))
+    is_one = np.maximum(np.abs(low - 1), np.abs(high - 1)) < 1e-6  # to float32's rounding
+    still = (low == high) | is_one
+    return still & ~still.all()
+
+
+def worst_mixing(draws: Values) -> tuple[float, float]:
+    """The largest R-hat and the smallest bulk ESS of continuous parameters (chain, draw, ...)."""
+    rows = [np.moveaxis(x[:, :, ~constant_entries(x)], -1, 0) for x in draws.values()]
+    if not rows:
+        return 1.0, np.inf
+    moving = np.concatenate(rows)
+    if not np.isfinite(moving).all() or (np.ptp(moving, axis=2) == 0).any():
+        return np.inf, 0.0
+    found = diagnose(moving)
+    return float(found.rhat.max(initial=1.0)), float(found.ess_bulk.min(initial=np.inf))
 
 
 def _normal_scores(draws: Array) -> Array:

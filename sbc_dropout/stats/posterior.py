@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from sbc_dropout.core.records import Array, Values
-from sbc_dropout.stats.diagnostics import RHAT_LIMIT, diagnose
+from sbc_dropout.stats.diagnostics import RHAT_LIMIT, constant_entries, diagnose
 from sbc_dropout.stats.scores import flatten
 
 _COLLINEAR, _MOST_COMPARED = 0.98, 500
@@ -36,10 +36,11 @@ def summarise_posterior(
     )
     # A discrete parameter may rightly be constant, which leaves R-hat undefined.
     settled = table.index.str.replace(r"\[.*", "", regex=True).isin(discrete) & (table["sd"] == 0)
-    table.loc[settled, "rhat"] = 1.0
+    constant = np.concatenate([constant_entries(x).ravel() for x in draws.values()])
+    table.loc[settled | constant, "rhat"] = 1.0
     widths = {name: _width(x) for name, x in zip(*flatten(prior, lead=1), strict=True)}
     table["prior_share"] = (table["high"] - table["low"]) / pd.Series(widths, dtype=float)
-    wide = table["prior_share"] > unsettled_share
+    wide = (table["prior_share"] > unsettled_share) & ~constant
     # A group's effect is meant to lean on its prior. An element of a vector is unidentified only if
     # it trades off against another.
     elements = np.flatnonzero(wide & ~table.index.isin(list(draws)))

@@ -10,7 +10,7 @@ import pandas as pd
 from scipy import stats
 
 from sbc_dropout.core.records import Array
-from sbc_dropout.stats import misses, paired, regions, uniformity
+from sbc_dropout.stats import guesses, misses, paired, regions, uniformity
 from sbc_dropout.stats.accuracy import describe_accuracy
 from sbc_dropout.stats.effects import shift_in_sds
 from sbc_dropout.stats.faults import Fault, Tests, describe_fault, measure
@@ -48,6 +48,11 @@ class Evidence:
     def names(self) -> list[str]:
         return list(self.ranks["quantity"].unique())
 
+    @property
+    def has_own_test_of_data(self) -> bool:
+        """A likelihood, or a user's quantity. Our guess may have learnt nothing."""
+        return bool(set(self.names) - {*self.parameters, guesses.QUANTITY})
+
     @cached_property
     def columns(self) -> dict[str, Array]:
         """The ranks' numbers, each as (quantity, fit)."""
@@ -67,6 +72,10 @@ class Judgement:
     # blamed), "unsound" (the reference failed its own tests), or "doubted" (too many left out).
     pairs: str = "counted"
     disputed: tuple[str, ...] = ()  # quantities
+    tests_data: bool = True  # by a likelihood, or a quantity of the user's
+    unlearnt: tuple[
+        str, ...
+    ] = ()  # parameters whose draws might be the prior's, for all we can tell
 
 
 class Reference(NamedTuple):
@@ -97,8 +106,9 @@ def judge(evidence: Evidence, reference: Reference | None = None) -> Judgement:
     proving = reference if status == "counted" else None
     table["detectable_shift"] = _detectable_shifts(evidence, pairs_of, proving, level)
     shift = table.loc[table["quantity"].isin(evidence.parameters), "detectable_shift"].max()
+    unlearnt = _find_unlearnt(evidence)
     return Judgement(
-        verdict=decide(broken, bool(faults), bool(disputed), shift),
+        verdict=decide(broken, bool(faults), bool(disputed or unlearnt), shift),
         quantities=table.join(describe_accuracy(evidence.ranks), on="quantity"),
         faults=faults,
         detectable_shift=shift,
@@ -106,6 +116,8 @@ def judge(evidence: Evidence, reference: Reference | None = None) -> Judgement:
         failure_region=failure_region,
         pairs=status,
         disputed=disputed,
+        unlearnt=unlearnt,
+        tests_data=evidence.has_own_test_of_data,
     )
 
 
@@ -129,12 +141,28 @@ def choose_follow_ups(evidence: Evidence, paired_count: int) -> list[int]:
     return sorted(simulations[simulations >= paired_count][:_FOLLOW_UPS].tolist())
 
 
-def decide(broken: bool, flagged: bool, disputed: bool, detectable_shift: float) -> str:
+def decide(broken: bool, flagged: bool, doubted: bool, detectable_shift: float) -> str:
     if broken:
         return "unconverged"
     if flagged:
         return "biased"
-    return "faithful" if detectable_shift <= SMALL_SHIFT and not disputed else "inconclusive"
+    return "faithful" if detectable_shift <= SMALL_SHIFT and not doubted else "inconclusive"
+
+
+def _find_unlearnt(evidence: Evidence) -> tuple[str, ...]:
+    """With no likelihood to test, the prior may pass as a posterior. Its medians say nothing
+    of the truths, so some element of each variable must be shown to follow them."""
+    if evidence.has_own_test_of_data:
+        return ()
+    c = evidence.columns
+    with np.errstate(all="ignore"):
+        truths, medians = (
+            stats.zscore(stats.rankdata(c[x], axis=1), 1) for x in ("truth", "median")
+        )
+    z = np.nan_to_num(truths * medians).sum(axis=1) / np.sqrt(truths.shape[1])
+    follows = pd.Series(z > stats.norm.isf(FALSE_ALARMS / len(z)))
+    by_variable = follows.groupby(np.array([x.partition("[")[0] for x in evidence.names])).any()
+    return tuple(name for name in by_variable.index[~by_variable] if name != guesses.QUANTITY)
 
 
 def _find_selective_failure(evidence: Evidence) -> Region | None:

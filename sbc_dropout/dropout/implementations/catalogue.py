@@ -35,6 +35,9 @@ _CAUTIOUS_NUTS = SamplerEntry(
     "It runs NumPyro's NUTS at target acceptance 0.95. Our mode search gives the starts.",
 )
 _JAGS = SamplerEntry("JAGS, started at the mode", "Our mode search gives the starts.")
+_STAN = SamplerEntry(
+    "Stan's NUTS, started at the mode", "Our mode search gives the starts and the metric."
+)
 _REFERENCE = SamplerEntry("our tempered SMC", "Independent runs of tempered SMC must agree.")
 _WEIBULL_CAVEAT = (
     "Its law of pages and its priors differ from the generator's, so its ranks need not be "
@@ -88,6 +91,13 @@ IMPLEMENTATIONS = {
         _TUNED,
         framework="PyMC",
         extra=Extra("auto", "pymc-extras"),
+    ),
+    "stan": Implementation(
+        f"{__package__}.stan",
+        "Stan, summed out",
+        "The summed-out model in Stan.",
+        {"started_nuts": _STAN},
+        framework="Stan",
     ),
     "jags": Implementation(
         f"{__package__}.jags",
