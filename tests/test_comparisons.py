@@ -3,7 +3,6 @@
 import json
 import os
 import time
-from pathlib import Path
 
 import numpy as np
 import numpyro
@@ -179,18 +178,20 @@ def shifted_prior(y):
     numpyro.sample("y", dist.Normal(mean), obs=y)
 
 
-def slow(y, path):
+def slow(y):
+    """It is traced during the set-up too, but compiled code runs only within a fit."""
     import jax
 
-    if isinstance(y, jax.core.Tracer) and not Path(str(path)).exists():
-        time.sleep(600)
-    plain(y)
+    mean = numpyro.sample("mu", dist.Normal())
+    if isinstance(mean, jax.core.Tracer):
+        jax.debug.callback(lambda: time.sleep(600))
+    numpyro.sample("y", dist.Normal(mean), obs=y)
 
 
 def test_a_comparison_resumes_times_out_and_sees_a_changed_prior(tmp_path, monkeypatch):
     monkeypatch.setenv("CENTRE", "0")
     arguments = {
-        "table": {"y": Y, "path": str(tmp_path / "go")},
+        "table": {"y": Y},
         "draws": 100,
         "warmup": 100,
         "workers": 1,
