@@ -23,19 +23,24 @@ def compile_runs[Run](
 ) -> Callable[[Data, int], list[Run]]:
     """From `run(inputs, key)`, a function of a data set and a seed that makes `count` runs."""
     in_precision = partial(jax.enable_x64, target.precision == "float64")
-    example_key = random_key(0)  # Keys are made outside, since a seed needs 64 bits.
+    (example_key,) = _make_keys([0])
     with in_precision():
         compiled = compile_for_cpu(run, target.example, example_key)
 
     def run_all(data: Data, seed: int) -> list[Run]:
         inputs = target.inputs(data)
         seeds = np.random.default_rng(seed).integers(2**62, size=count).tolist()
-        with jax.default_device(CPU):
-            keys = list(map(random_key, seeds))
+        keys = _make_keys(seeds)
         with in_precision():
             return jax.device_get([compiled(inputs, key) for key in keys])
 
     return run_all
+
+
+def _make_keys(seeds: Sequence[int]) -> list[jax.Array]:
+    """Outside the compiled run, which may be in float32, since a seed needs 64 bits."""
+    with jax.default_device(CPU):
+        return list(map(random_key, seeds))
 
 
 def stack_runs(runs: Sequence[Mapping[str, jax.Array | Array]]) -> Values:
