@@ -4,14 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pymc as pm
-import pytensor
 import pytensor.tensor as pt
 from pymc.distributions.continuous import FlatRV, HalfFlatRV
-from pymc.model.fgraph import clone_model
 from pymc.model.transform.conditioning import remove_value_transforms
 from pytensor.graph.replace import vectorize_graph
 
@@ -19,53 +17,11 @@ from sbc_dropout.core.protocols import Density, PriorSampler, Signature, Target,
 from sbc_dropout.core.records import Array, Data, Values
 from sbc_dropout.frameworks.forward import draw_each
 from sbc_dropout.frameworks.pymc_forward import Forward, Joint, entangled_outcomes
+from sbc_dropout.frameworks.pymc_refillable import Refillable, make_refillable, rebuilt
 from sbc_dropout.frameworks.pytensor_graphs import to_jax
 
 if TYPE_CHECKING:
     import jax
-
-
-class Refillable(NamedTuple):
-    """A copy of a model whose data can be replaced after it is compiled."""
-
-    model: pm.Model
-    slots: dict[str, pt.TensorVariable]  # shared variables, by the data's names
-
-    def fill(self, data: Data) -> None:
-        for name, slot in self.slots.items():
-            slot.set_value(np.asarray(data[name], dtype=slot.dtype))
-
-
-def _rebuilt(model: pm.Model, rebuild: Callable[[pm.Model], pm.Model] = clone_model) -> pm.Model:
-    """PyMC refuses to copy a model with an `initval`, so those are carried over by name."""
-    starts = dict(model.rvs_to_initial_values)
-    try:
-        model.rvs_to_initial_values.update(dict.fromkeys(starts))
-        copy = rebuild(model)
-    finally:
-        model.rvs_to_initial_values.update(starts)
-    for rv, start in starts.items():
-        copy.set_initval(copy[rv.name], start.eval() if isinstance(start, pt.Variable) else start)
-    return copy
-
-
-def make_refillable(original: pm.Model, example: Data, conditioning_data: Data) -> Refillable:
-    model = _rebuilt(original)
-    slots = {}
-    for name, given in example.items():
-        variable = model[name]
-        value = np.asarray(given, dtype=variable.dtype)
-        if variable in model.observed_RVs:
-            slots[name] = pytensor.shared(value, f"{name} now", shape=value.shape)
-            model.rvs_to_values[variable] = slots[name]
-            model.values_to_rvs[slots[name]] = variable
-        else:
-            slots[name] = variable
-            variable.set_value(value)
-    with model:
-        for name, value in conditioning_data.items():
-            pm.Potential(f"{name} as observed", pm.logp(model[name], value, warn_rvs=False))
-    return Refillable(model, slots)
 
 
 def _read_signature(
@@ -97,7 +53,7 @@ def _read_signature(
 
 class PymcModel:
     def __init__(self, model: pm.Model, labels: Mapping[str, str] | None = None) -> None:
-        self._model = _rebuilt(model)
+        self._model = rebuilt(model)
         # A clone has them in another order.
         self._free = [self._model[rv.name] for rv in model.free_RVs]
         self.signature = _read_signature(self._model, self._free, labels or {})
@@ -153,7 +109,7 @@ class PymcModel:
         return self._scorer(draws, data)
 
     def _untransformed(self, data: Data) -> Refillable:
-        return make_refillable(_rebuilt(self._model, remove_value_transforms), data, {})
+        return make_refillable(rebuilt(self._model, remove_value_transforms), data, {})
 
     def log_density(self, values: Values, data: Data) -> Density:
         model = self._untransformed(data).model

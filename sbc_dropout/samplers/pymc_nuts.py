@@ -11,7 +11,8 @@ import pymc as pm
 from sbc_dropout.core.errors import InputError
 from sbc_dropout.core.protocols import Target
 from sbc_dropout.core.records import Array, Data, Fitter, Posterior, Settings, Tuning
-from sbc_dropout.frameworks.pymc import PymcModel, Refillable
+from sbc_dropout.frameworks.pymc import PymcModel
+from sbc_dropout.frameworks.pymc_refillable import Refillable
 from sbc_dropout.samplers.pymc_steps import assigned_sampler
 from sbc_dropout.samplers.registry import NutsOptions
 
