@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     import pymc as pm
     from numpy.typing import ArrayLike
 
+    from sbc_dropout.calibration.check_results import DensityCheck
     from sbc_dropout.calibration.results import Results
     from sbc_dropout.comparison.results import ComparisonResults
     from sbc_dropout.dropout.responses.results import AnalysisResults
@@ -76,7 +77,10 @@ def calibrate(
     keep: Function | None = None,
     posterior: bool = False,
     approaches: Approaches | None = None,
-    simulations: int = 100,
+    simulations: int | None = None,
+    min_simulations: int = 30,
+    max_simulations: int | None = None,
+    density_check: int | None = None,
     reference: int | None = None,
     reference_approach: str | None = None,
     name: str | None = None,
@@ -99,9 +103,11 @@ def calibrate(
     keep:        `keep(data)` is false for a data set to reject
     posterior:   draw the truths from the fit to your own outcomes
     approaches:  {label: settings}, such as {"quick": {"sampler": "laplace"}}; by default `nuts`
-    simulations: data sets to simulate and fit
+    simulations: data sets to simulate and fit; by default, as many as each verdict needs
+    min_simulations, max_simulations: the bounds on that; the cap is 1,000 by default
+    density_check: simulations for the check that needs no fit; by default as needed, 0 for none
     reference_approach: the label of an approach to compare the others with
-    reference:   how many simulations are compared with it
+    reference:   how many simulations are compared with it, or with the automatic reference
     name:        the report's title, and its folder under reports/ if there is no `out`
 
     The last four are as in `run_experiment`.
@@ -120,6 +126,9 @@ def calibrate(
         study=study | {"model": model},
         approaches=approaches,
         simulations=simulations,
+        min_simulations=min_simulations,
+        max_simulations=max_simulations,
+        density_check=density_check,
         reference=reference,
         reference_approach=reference_approach,
         name=name,
@@ -127,6 +136,41 @@ def calibrate(
     )
     document = Document(settings, stem="calibration")
     return cast("Results", jobs.run(document, out, Execution(workers, scheduler, fresh, progress)))
+
+
+def check_model(
+    model: object,
+    *,
+    table: Table | None = None,
+    observed: str | Sequence[str] = (),
+    generator: Function | PathLike | None = None,
+    simulator: Function | None = None,
+    datasets: Iterable[tuple[Keys, Keys]] | Function | None = None,
+    keep: Function | None = None,
+    posterior: bool = False,
+    simulations: int | None = None,
+    seed: int = 1,
+    workers: int | None = None,
+    scheduler: object = None,
+    progress: bool = True,
+) -> DensityCheck:
+    """Test whether a model's log density matches the simulator. It makes no fit, and no file.
+
+    The result has `flagged`, `suspects` (parameters, the likeliest first), `terms` and `sentence`.
+    The parameters are `calibrate`'s. Without a `generator`, `simulator` or `datasets` of your own,
+    the model is held only to its own forward draws.
+    """
+    study = _given(
+        table=table,
+        observed=observed,
+        generator=generator,
+        simulator=simulator,
+        datasets=datasets,
+        keep=keep,
+        posterior=posterior,
+    )
+    settings = _given(study=study | {"model": model}, density_check=simulations, seed=seed)
+    return jobs.check(Document(settings), Execution(workers, scheduler, progress=progress))[0]
 
 
 def calibrate_draws(
@@ -151,7 +195,7 @@ def calibrate_draws(
 
 def assert_calibrated(
     model: object = None,
-    simulations: int = 400,
+    simulations: int | None = None,
     *,
     out: PathLike | None = None,
     table: Table | None = None,
@@ -163,6 +207,9 @@ def assert_calibrated(
     keep: Function | None = None,
     posterior: bool = False,
     approaches: Approaches | None = None,
+    min_simulations: int = 120,
+    max_simulations: int | None = None,
+    density_check: int | None = None,
     reference: int | None = None,
     reference_approach: str | None = None,
     name: str | None = None,
@@ -172,9 +219,10 @@ def assert_calibrated(
     fresh: bool = False,
     progress: bool = False,
 ) -> None:
-    """Raise AssertionError if an approach is biased or unconverged, or misses its `expect`.
+    """Raise AssertionError unless every approach is faithful, or meets its own `expect`.
 
-    The parameters are `calibrate`'s. Without `out`, the report is kept only if the check fails.
+    The parameters are `calibrate`'s. It makes at least 120 simulations, which meet a fault in 4% of
+    data sets 99 times in 100. Without `out`, the report is kept only if the check fails.
     """
     arguments = dict(locals())
     __tracebackhide__ = True

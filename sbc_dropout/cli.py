@@ -27,7 +27,7 @@ _DATA_OPTIONS = {
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    """Exit status: 0 done; 1 an `expect` was not met; 2 bad input; 130 stopped."""
+    """Exit status: 0 done; 1 an `expect` or a check failed; 2 bad input; 130 stopped."""
     options = _parser().parse_args(arguments)
     try:
         with _interruptible():
@@ -73,6 +73,23 @@ def _run(options: argparse.Namespace) -> int:
 
     execution = _given(options, "workers", "scheduler", "fresh")
     return _close(run_experiment(options.experiment, options.out, **execution))
+
+
+def _check(options: argparse.Namespace) -> int:
+    from sbc_dropout import jobs
+    from sbc_dropout.engine.running import Execution
+    from sbc_dropout.experiment.document import Document, read_document
+
+    study = _given(options, "table", "generator", "simulator")
+    if ".py:" in options.file or options.file.lower().endswith((".py", ".stan")):
+        document = Document({"study": study | {"model": options.file}})
+    elif study:
+        raise InputError(f"--{min(study)} is for a model. An experiment has it under `study`.")
+    else:
+        document = read_document(options.file)
+    checks = jobs.check(document, Execution(options.workers, options.scheduler))
+    print("\n".join(check.sentence for check in checks))
+    return int(any(check.flagged for check in checks))
 
 
 def _fit(options: argparse.Namespace) -> int:
@@ -172,11 +189,16 @@ def _add_survey_options(parser: argparse.ArgumentParser) -> None:
     add("--seed", type=int, help="default: 1")
 
 
+def _add_worker_options(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--workers", type=int, metavar="N", help="default: one for each core")
+    add("--scheduler", metavar="ADDRESS", help="run on this Dask scheduler's workers")
+
+
 def _add_execution_options(parser: argparse.ArgumentParser, default_folder: str) -> None:
     add = parser.add_argument
     add("--out", type=Path, metavar="DIR", help=default_folder)
-    add("--workers", type=int, metavar="N", help="default: one for each core")
-    add("--scheduler", metavar="ADDRESS", help="run on this Dask scheduler's workers")
+    _add_worker_options(parser)
     add("--fresh", action="store_true", help="fit anew, though fits are stored")
 
 
@@ -196,6 +218,14 @@ def _parser() -> argparse.ArgumentParser:
     run = command("run", _run, "Run an experiment file, or resume it.")
     run.add_argument("experiment", type=Path, help="a YAML file")
     _add_execution_options(run, "default: reports/NAME")
+
+    check = command("check", _check, "Test a model's density against the simulator, with no fit.")
+    add = check.add_argument
+    add("file", metavar="FILE", help="an experiment, or a model: file.py:function or file.stan")
+    add("--table", metavar="FILE", help="the model's covariates and outcomes")
+    add("--generator", metavar="FUNCTION", help="of parameters and data, as file.py:function")
+    add("--simulator", metavar="FUNCTION", help="of data, given the model's parameters")
+    _add_worker_options(check)
 
     fit = command("fit", _fit, "Fit the drop-out models to a file of responses.")
     add = fit.add_argument

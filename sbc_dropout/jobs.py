@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import tempfile
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple, cast
 
@@ -11,13 +12,13 @@ from sbc_dropout.calibration.plan import Plan
 from sbc_dropout.calibration.study import ModelStudy
 from sbc_dropout.comparison.planning import plan_comparison
 from sbc_dropout.comparison.settings import Comparison
-from sbc_dropout.core.errors import StoreError
+from sbc_dropout.core.errors import InputError, StoreError
 from sbc_dropout.dropout.planning import plan_posterior_sbc, plan_surveys
 from sbc_dropout.dropout.settings import ANALYSIS_FILES, Analysis, SurveyCalibration
 from sbc_dropout.engine.code import digest
 from sbc_dropout.engine.folder import claim, default_folder
 from sbc_dropout.engine.format import digest_fits
-from sbc_dropout.engine.running import Engine, Execution, open_engine
+from sbc_dropout.engine.running import Execution, open_engine
 from sbc_dropout.engine.schedule import Reused
 from sbc_dropout.engine.store import FILE_NAME, History, open_store
 from sbc_dropout.experiment.document import Document
@@ -25,6 +26,7 @@ from sbc_dropout.experiment.fields import Header
 from sbc_dropout.report.files import CALIBRATION_FILES, COMPARISON_FILES, REPORT_FILES
 
 if TYPE_CHECKING:
+    from sbc_dropout.calibration.check_results import DensityCheck
     from sbc_dropout.calibration.results import Results
     from sbc_dropout.comparison.results import ComparisonResults
     from sbc_dropout.dropout.responses.results import AnalysisResults
@@ -51,6 +53,37 @@ def rebuild_report(folder: Path) -> Results:
         )
     with claim(folder, CALIBRATION_FILES):
         return _report_calibration(folder, None, None)
+
+
+def check(document: Document, execution: Execution) -> list[DensityCheck]:
+    """Of each model in a calibration that has a density. Nothing is kept."""
+    with document.explaining():
+        plan = _plan_calibration(document)
+    statements = [x for each in plan.approaches for x in (each.study, each.own) if x]
+    if not statements:
+        raise InputError("there is no density to check: it needs a PyMC, NumPyro or Stan model.")
+    with (
+        tempfile.TemporaryDirectory(prefix="sbc-dropout-") as folder,
+        open_engine(Path(folder), execution) as engine,
+    ):
+        from sbc_dropout.calibration.check_results import DensityCheck
+        from sbc_dropout.calibration.checking import check_densities
+
+        found = check_densities(statements, plan.checked_simulations or None, engine)
+        checks = [DensityCheck.load(engine.store, entry) for entry, _ in found.values()]
+    if all(each.finding.unavailable for each in checks):
+        raise InputError(f"{checks[0].model} can't be checked: {checks[0].finding.unavailable}.")
+    return checks
+
+
+def _plan_calibration(document: Document) -> Plan:
+    if {"data", "compare"} & document.settings.keys():
+        raise InputError(
+            "only a calibration can be checked, and this experiment simulates nothing."
+        )
+    if "study" in document.settings:
+        return plan_models(ModelCalibration.model_validate(document.settings), "", document.folder)
+    return plan_surveys(SurveyCalibration.model_validate(document.settings), "", document.folder)
 
 
 def calibrate_draws(truths: object, draws: object, document: Document, out: Out) -> Results:
@@ -116,20 +149,10 @@ def _calibrate_model(document: Document, out: Out, execution: Execution) -> Resu
 def _calibrate(plan: Plan, place: _Place, execution: Execution) -> Results:
     with claim(place.folder, CALIBRATION_FILES, place.owner):
         with open_engine(place.folder, execution) as engine:
-            reused = _fit_plan(plan, engine)
-        return _report_calibration(place.folder, plan, reused)
+            from sbc_dropout.calibration.conduct import conduct
 
-
-def _fit_plan(plan: Plan, engine: Engine) -> Reused:
-    manifest = plan.manifest(engine.workers.slots())
-    reused = engine.run(plan.orders(), manifest.model_dump_json())
-    if plan.follows_up:
-        from sbc_dropout.calibration.collecting import find_follow_ups
-
-        plan = plan.with_follow_ups(find_follow_ups(engine.store, manifest))
-        if orders := plan.follow_up_orders():
-            engine.run(orders, plan.manifest(manifest.workers).model_dump_json())
-    return reused
+            plan = conduct(plan, engine)
+        return _report_calibration(place.folder, plan, engine.reused)
 
 
 def _report_calibration(folder: Path, plan: Plan | None, reused: Reused | None) -> Results:

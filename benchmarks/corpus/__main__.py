@@ -1,5 +1,7 @@
 """Calibrates the corpus with default settings, one model a core.
 
+A model passes if it is faithful in 50 fits or fewer.
+
 python -m benchmarks.corpus [--stock] [BATCH or NAME ...]
 
 With --stock, each runs under its library's own sampler and defaults instead.
@@ -41,10 +43,12 @@ def judge(name, stock):
         except InputError as error:
             return False, f"refused: {error}"
     (found,) = results.approaches.values()
-    summary = found.summary
-    passed = summary.verdict in ("faithful", "inconclusive")
+    summary, check = found.summary, found.check
+    passed = summary.verdict == "faithful" and summary.simulations <= 50
     said = (
-        f"{summary.verdict}; {len(found.parameters)} parameters, {summary.retried} retried, "
+        f"{summary.verdict} in {summary.simulations}; {len(found.parameters)} parameters; "
+        f"check of {check.simulations} in {check.seconds:.0f} s sees {check.detectable_shift:.2f}; "
+        f"{summary.pairs_left_out} doubted, {summary.retried} retried, "
         f"{summary.unconverged} unconverged, {summary.failed} failed, {summary.rejected} redrawn; "
         f"{summary.seconds_per_fit:.2f} s a fit, {time.perf_counter() - start:.0f} s"
     )

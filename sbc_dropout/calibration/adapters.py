@@ -1,17 +1,21 @@
-"""The three kinds of thing that an approach can run."""
+"""The three kinds of thing that an approach can run, and the automatic reference."""
 
 import copy
 import inspect
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
+from sbc_dropout.calibration.manifest import AUTOMATIC
+from sbc_dropout.calibration.sharing import shared_target
 from sbc_dropout.core.errors import InputError
 from sbc_dropout.core.protocols import Study
-from sbc_dropout.core.records import Data, Fitter, OwnRanks, Posterior, Settings
+from sbc_dropout.core.records import Data, Fitter, OwnRanks, Posterior, Settings, Values
 from sbc_dropout.engine.code import Builtin, UserCode
 from sbc_dropout.experiment.fields import Section
 from sbc_dropout.samplers.registry import prepare_sampler, sampler_code
+
+_REFERENCE = Builtin("sbc_dropout.samplers.reference", "compile_reference")
 
 
 @dataclass(frozen=True)
@@ -28,9 +32,23 @@ class SampledModel:
         return self.name, self.state, sampler_code(self.sampler), self.options.model_dump()
 
     def prepare(self, study: Study, settings: Settings) -> Fitter[Posterior]:
-        target = self.state.load()(study, settings)
-        target = replace(target, precision=str(settings.options.get("precision", "float64")))
+        target = shared_target(self.state, study, settings)
         return prepare_sampler(self.sampler, target, settings, self.options)
+
+
+@dataclass(frozen=True)
+class AutomaticReference:
+    """A model under the one sampler that is shown the truth. It is never an approach."""
+
+    state: Builtin
+    name: str = AUTOMATIC
+
+    @property
+    def identity(self) -> object:
+        return self.name, self.state, _REFERENCE, sampler_code("nuts")
+
+    def prepare(self, study: Study, settings: Settings) -> Callable[[Data, int, Values], Posterior]:
+        return _REFERENCE.load()(shared_target(self.state, study, settings))
 
 
 @dataclass(frozen=True)

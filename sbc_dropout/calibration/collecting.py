@@ -6,10 +6,12 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from sbc_dropout.calibration.check_results import DensityCheck
 from sbc_dropout.calibration.manifest import Entry, Manifest
 from sbc_dropout.calibration.plan import Plan
 from sbc_dropout.calibration.results import ApproachResults, Results, Summary
@@ -21,7 +23,14 @@ from sbc_dropout.stats import paired
 from sbc_dropout.stats.accuracy import add_z_and_contraction
 from sbc_dropout.stats.cost import Timing
 from sbc_dropout.stats.scores import COLUMNS, ESS_BULK, ESS_FOLDED, complete_scores
-from sbc_dropout.stats.verdicts import Evidence, Judgement, Reference, choose_follow_ups, judge
+from sbc_dropout.stats.verdicts import (
+    Evidence,
+    Judgement,
+    Reference,
+    Stages,
+    choose_follow_ups,
+    judge,
+)
 
 _FIT_COLUMNS = {
     "simulation": "int",
@@ -44,13 +53,49 @@ def load_results(
 ) -> Results:
     """`reused` has, by key, the simulations that this run took from the store."""
     manifest = Manifest.model_validate_json(store.manifest())
+    checks = _load_checks(store, manifest)
+    approaches = {
+        label: _load_approach(store, judged, (reused or {}).get(judged.series.entry.key), checks)
+        for label, judged in _judge_all(store, manifest, checks).items()
+    }
+    opinions = _load_opinions(store, manifest.opinions)
+    return Results(approaches, opinions, manifest, folder, plan, list(checks.values()))
+
+
+def judge_approaches(store: Store, manifest: Manifest) -> dict[str, Judgement]:
+    judged = _judge_all(store, manifest, _load_checks(store, manifest))
+    return {label: each.judgement for label, each in judged.items()}
+
+
+def _load_checks(store: Store, manifest: Manifest) -> dict[str, DensityCheck]:
+    entries = (
+        x for each in manifest.approaches.values() for x in (each.check, each.reference_check)
+    )
+    return {entry.key: DensityCheck.load(store, entry) for entry in entries if entry}
+
+
+class _Judged(NamedTuple):
+    series: "_Series"
+    reference: Reference | None
+    judgement: Judgement
+
+
+def _judge_all(
+    store: Store, manifest: Manifest, checks: Mapping[str, DensityCheck]
+) -> dict[str, _Judged]:
     series = {entry.key: _Series(store, entry) for entry in _longest_first(manifest)[::-1]}
-    approaches = {}
-    for label, entry in manifest.approaches.items():
+    references = {each.reference.key for each in manifest.approaches.values() if each.reference}
+    judged: dict[str, _Judged] = {}
+    # An approach that others are held to comes first, since they need its verdict.
+    for entry in sorted(manifest.approaches.values(), key=lambda x: x.key not in references):
         own = series[entry.key] if series[entry.key].entry == entry else _Series(store, entry)
-        reference = _load_reference(store, entry, series, manifest.seed)
-        approaches[label] = _load_approach(store, own, reference, (reused or {}).get(entry.key))
-    return Results(approaches, _load_opinions(store, manifest.opinions), manifest, folder, plan)
+        reference = _load_reference(store, entry, series, checks, manifest.seed)
+        stages = Stages(max(len(entry.looks), 1), bool(entry.check))
+        if entry.check:
+            stages = stages._replace(density=checks[entry.check.key].finding)
+        own.judgement = judge(own.evidence, reference, stages)
+        judged[entry.label] = _Judged(own, reference, own.judgement)
+    return {label: judged[label] for label in manifest.approaches}
 
 
 def find_follow_ups(store: Store, manifest: Manifest) -> dict[str, list[int]]:
@@ -97,7 +142,8 @@ class _Series:
         )
 
     @cached_property
-    def by_ranks(self) -> Judgement:
+    def judgement(self) -> Judgement:
+        """By its ranks alone, unless it is an approach, which is given its whole judgement."""
         return judge(self.evidence)
 
 
@@ -166,10 +212,17 @@ def _smallest_ess(fits: Sequence[ScoredFit]) -> float:
 
 
 def _load_approach(
-    store: Store, series: _Series, reference: Reference | None, reused: Collection[int] | None
+    store: Store,
+    judged: _Judged,
+    reused: Collection[int] | None,
+    checks: Mapping[str, DensityCheck],
 ) -> ApproachResults:
+    series, reference, judgement = judged
     entry, stored, scored, evidence = series.entry, series.fits, series.scored, series.evidence
-    judgement = judge(evidence, reference) if reference else series.by_ranks
+    check, reference_check = (
+        checks[x.key] if x else None for x in (entry.check, entry.reference_check)
+    )
+    suspects = check.suspects if check and judgement.cause == "model" else []
     fits = _fit_table(stored)
     pairs = reference.pairs if reference else _pair_table([])
     ess, seconds = _smallest_ess(scored), fits["seconds"].mean()
@@ -178,7 +231,8 @@ def _load_approach(
         verdict=judgement.verdict,
         model=entry.model,
         sampler=entry.sampler,
-        flagged=list(judgement.faults),
+        cause=judgement.cause,
+        flagged=list(dict.fromkeys([*suspects, *judgement.faults])),
         simulations=len(stored),
         reused=None if reused is None else sum(fit.simulation in reused for fit in stored),
         failed=len(stored) - len(scored),
@@ -211,6 +265,8 @@ def _load_approach(
         sketches=[fit.sketch for fit in scored if fit.sketch],
         worst=_load_worst(store, entry, scored),
         timings=_load_timings(store, entry),
+        check=check,
+        reference_check=reference_check,
     )
 
 
@@ -251,7 +307,11 @@ def _pair_table(rows: Sequence[tuple[object, ...]]) -> pd.DataFrame:
 
 
 def _load_reference(
-    store: Store, entry: Entry, series: Mapping[str, _Series], seed: int
+    store: Store,
+    entry: Entry,
+    series: Mapping[str, _Series],
+    checks: Mapping[str, DensityCheck],
+    seed: int,
 ) -> Reference | None:
     if (reference := entry.reference) is None:
         return None
@@ -260,7 +320,9 @@ def _load_reference(
         follow_ups, _ = _load_pairs(store, entry, reference, entry.follow_ups, seed)
         return Reference(pairs, left_out, follow_ups=follow_ups)
     own = series[reference.key]
-    return Reference(pairs, left_out, (own.evidence, own.by_ranks))
+    check = entry.reference_check if reference.is_automatic else None
+    vouched = checks[check.key].detectable_shift if check else None
+    return Reference(pairs, left_out, (own.evidence, own.judgement), vouched=vouched)
 
 
 def _load_pairs(

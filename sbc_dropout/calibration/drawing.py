@@ -58,8 +58,16 @@ class ModelDrawer:
         return truth, outcomes
 
     def _draw_posterior(self, rng: np.random.Generator) -> Values:
-        chosen = rng.integers(len(next(iter(self._posterior.values()))))
-        return {name: np.asarray(draws[chosen]) for name, draws in self._posterior.items()}
+        merged = merge_chains(self._posterior)
+        chosen = rng.integers(len(next(iter(merged.values()))))
+        return {name: np.asarray(draws[chosen]) for name, draws in merged.items()}
+
+    @cached_property
+    def error(self) -> float:
+        """Of the truths' mean, in their SDs."""
+        from sbc_dropout.stats.diagnostics import error_of_means
+
+        return error_of_means(self._posterior) if self._from_posterior else 0.0
 
     @cached_property
     def _posterior(self) -> Values:
@@ -72,7 +80,7 @@ class ModelDrawer:
             raise InputError(
                 "the fit to your own data did not converge, so it can't supply truths."
             )
-        return merge_chains(draws)
+        return dict(draws)
 
     def _check(self, signature: Signature) -> None:
         if signature.moving and (signature.improper or not self._simulator):

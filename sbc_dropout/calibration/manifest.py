@@ -8,6 +8,8 @@ from __future__ import annotations
 
 from pydantic import BaseModel, ConfigDict
 
+AUTOMATIC = "automatic reference"
+
 
 class _Stored(BaseModel):
     model_config = ConfigDict(frozen=True, defer_build=True)
@@ -21,6 +23,14 @@ class Subject(_Stored):
     size: int | None = None  # observations in a full data set
     symbols: dict[str, str] = {}
     settings: dict[str, str] = {}
+
+
+class CheckEntry(_Stored):
+    """One density check."""
+
+    key: str
+    model: str
+    blocks: int
 
 
 class Entry(_Stored):
@@ -46,6 +56,13 @@ class Entry(_Stored):
     reference: Entry | None = None
     follow_ups: tuple[int, ...] = ()  # further simulations that its reference fitted
     timings: tuple[Entry, ...] = ()
+    looks: tuple[int, ...] = ()  # the numbers of simulations at which it might have stopped
+    check: CheckEntry | None = None  # of its own model
+    reference_check: CheckEntry | None = None  # of the model that an automatic reference would fit
+
+    @property
+    def is_automatic(self) -> bool:
+        return self.adapter == AUTOMATIC and not self.about
 
     @property
     def is_exact(self) -> bool:

@@ -43,7 +43,9 @@ class ModelCalibration(Header, CalibrationSection):
 def plan_models(settings: ModelCalibration, name: str, folder: Path) -> Plan:
     with at("study"):
         study = _study(_with_model(settings), folder)
-    planner = Planner(settings.seed, study, folder, _STATE, study.model)
+    planner = Planner(
+        settings.seed, study, folder, _STATE, study.model, datasets=len(study.datasets) or None
+    )
     approaches = plan_approaches(settings, planner)
     reference = named_reference(settings, approaches)
     if study.datasets and (most := max(a.simulations for a in approaches)) > len(study.datasets):
@@ -55,7 +57,16 @@ def plan_models(settings: ModelCalibration, name: str, folder: Path) -> Plan:
     maker = study.generator or study.model
     title = f"data sets of {maker.name}" if maker else "ready-made data sets"
     subject = Subject(title=title, settings=described)
-    return Plan(name, settings.seed, subject, approaches, reference, settings.reference)
+    return Plan(
+        name,
+        settings.seed,
+        subject,
+        approaches,
+        reference,
+        settings.reference,
+        checked_simulations=settings.density_check,
+        makes_reference=settings.reference != 0,
+    )
 
 
 def _with_model(settings: ModelCalibration) -> StudySection:

@@ -5,6 +5,7 @@ from dataclasses import asdict
 import numpy as np
 
 from sbc_dropout.calibration import fit_charts, rank_charts, wording
+from sbc_dropout.calibration.check_results import summarise_checks
 from sbc_dropout.calibration.cost_wording import full_cost
 from sbc_dropout.calibration.rank_charts import Grid, Series
 from sbc_dropout.calibration.results import ApproachResults, Results
@@ -49,6 +50,7 @@ def summarise(results: Results) -> dict[str, object]:
         "versions": manifest.versions,
         "hardware": manifest.hardware,
         "partial": results.partial,
+        "density_check": summarise_checks(results.density_checks),
         "approaches": approaches,
     }
 

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple
 
-from sbc_dropout.calibration.adapters import Adapter, SampledModel, UserFunction
-from sbc_dropout.calibration.manifest import Entry, Manifest, Subject
+from sbc_dropout.calibration.adapters import Adapter, AutomaticReference, SampledModel, UserFunction
+from sbc_dropout.calibration.manifest import CheckEntry, Entry, Manifest, Subject
 from sbc_dropout.core.errors import SetupError, describe
 from sbc_dropout.core.protocols import Study
 from sbc_dropout.core.records import Settings, Simulation
@@ -17,8 +17,10 @@ from sbc_dropout.engine.orders import Order
 from sbc_dropout.engine.seeds import stream
 from sbc_dropout.engine.software import job_key, software_versions
 
-_USUAL_PAIRS = 40
+BLOCK = 250  # simulations of the density check, which the engine takes for one fit
+_USUAL_PAIRS, _AUTOMATIC_PAIRS, _PAIRS_IN_ROUNDS = 40, 50, 100
 _RUNNER = Builtin("sbc_dropout.calibration.runner", "CalibrationRunner")
+_REFERENCE_RUNNER = Builtin("sbc_dropout.calibration.runner", "ReferenceRunner")
 
 
 @dataclass(frozen=True)
@@ -27,7 +29,7 @@ class Job:
 
     seed: int
     study: Study
-    adapter: Adapter
+    adapter: Adapter | AutomaticReference
     settings: Settings
     tools: dict[str, str] = field(default_factory=dict)  # versions beyond the usual libraries
 
@@ -41,11 +43,50 @@ class Job:
         return own or self.study.has_user_code
 
     def simulate(self, index: int) -> Simulation:
-        try:
-            rng = stream(self.seed, "simulate", index)
-            return self.study.simulate(index, rng, self.settings.size)
-        except Exception as error:  # The study's fault, so no approach may be blamed for it.
-            raise SetupError(f"simulation {index} could not be made. {describe(error)}") from None
+        return _simulate(self, "simulate", index)
+
+
+@dataclass(frozen=True)
+class CheckJob:
+    """All that determines a density check."""
+
+    seed: int
+    study: Study
+    state: Builtin  # `state(study, settings)` gives the model as a Target
+    settings: Settings
+    tools: dict[str, str] = field(default_factory=dict)
+
+    @cached_property
+    def key(self) -> str:
+        return job_key(self.seed, self.study, "check", self.state, self.settings, self.tools)
+
+    @property
+    def has_user_code(self) -> bool:
+        return "model" in self.settings.options or self.study.has_user_code
+
+    def simulate(self, index: int) -> Simulation:
+        return _simulate(self, "check", index)
+
+
+def _simulate(job: Job | CheckJob, purpose: str, index: int) -> Simulation:
+    try:
+        return job.study.simulate(index, stream(job.seed, purpose, index), job.settings.size)
+    except Exception as error:  # The study's fault, so no approach may be blamed for it.
+        which = f"simulation {index}" + (" of the density check" if purpose == "check" else "")
+        raise SetupError(f"{which} could not be made. {describe(error)}") from None
+
+
+class Statement(NamedTuple):
+    """A model with a density: it can be checked, and then serve as a reference."""
+
+    label: str  # of the first approach that needs it
+    model: str
+    check: CheckJob
+
+    @property
+    def reference(self) -> Job:
+        job = self.check
+        return Job(job.seed, job.study, AutomaticReference(job.state), job.settings, job.tools)
 
 
 class Description(NamedTuple):
@@ -69,6 +110,19 @@ class Approach:
     description: Description = field(default_factory=Description)
     follow_ups: tuple[int, ...] = ()  # further simulations for its reference to fit
     timings: tuple["Approach", ...] = ()  # itself at other sizes and lengths
+    looks: tuple[int, ...] = ()  # if `simulations` was left out, the numbers that it may stop at
+    own: Statement | None = None  # the model that it fits, if we can see that
+    study: Statement | None = None  # the study's model
+    # The rest is settled as the run goes on.
+    check: CheckEntry | None = None
+    reference_check: CheckEntry | None = None
+    automatic: Job | None = None  # a reference whose model has passed that check
+    most_pairs: int = _PAIRS_IN_ROUNDS
+    stopped: bool = False
+
+    @property
+    def may_go_on(self) -> bool:
+        return not self.stopped and self.simulations < max(self.looks, default=0)
 
 
 @dataclass(frozen=True)
@@ -80,14 +134,15 @@ class Plan:
     reference: Approach | None = None
     pairs: int | None = None  # the most for any approach; by default 40, or all of a named one
     opinions: tuple[Approach, ...] = ()  # other tools' calibrations, shown beside ours
+    checked_simulations: int | None = None  # of each density check; by default, as many as needed
+    makes_reference: bool = False  # from a model that passes that check
+
+    def is_named_reference(self, approach: Approach) -> bool:
+        return self.reference is not None and approach.job is self.reference.job
 
     @property
     def names_reference(self) -> bool:
-        return (
-            any(approach.job is self.reference.job for approach in self.approaches)
-            if self.reference
-            else False
-        )
+        return any(map(self.is_named_reference, self.approaches))
 
     @property
     def follows_up(self) -> bool:
@@ -96,16 +151,29 @@ class Plan:
 
     def reference_for(self, approach: Approach) -> Approach | None:
         """The reference on the approach's own subsample."""
-        if self.reference is None or self.pairs == 0:
+        if self.pairs == 0:
             return None
+        if self.reference is None or self.is_named_reference(approach):
+            return self._automatic_reference(approach)
         settings = replace(self.reference.job.settings, size=approach.job.settings.size)
         job = replace(self.reference.job, settings=settings)
         if job.key == approach.job.key:
             return None
         fitted = [each.simulations for each in self.approaches if each.job.key == job.key]
-        usual = max([_USUAL_PAIRS, *fitted]) if self.names_reference else _USUAL_PAIRS
+        usual = approach.most_pairs if approach.looks else _USUAL_PAIRS
+        if self.names_reference:
+            usual = max([_USUAL_PAIRS, *fitted])
         count = min(self.pairs or usual, approach.simulations)
-        return replace(self.reference, job=job, simulations=count, timings=())
+        return replace(self.reference, job=job, simulations=count, timings=(), looks=())
+
+    def _automatic_reference(self, approach: Approach) -> Approach | None:
+        if approach.automatic is None:
+            return None
+        usual = approach.most_pairs if approach.looks else _AUTOMATIC_PAIRS
+        count = min(self.pairs or usual, approach.simulations)
+        # A model that can hang must not hang the run, though the reference may need far longer.
+        timeout = approach.timeout and max(60, 10 * approach.timeout)
+        return Approach("reference", approach.automatic, count, timeout)
 
     @cached_property
     def _workload(self) -> list[Approach]:
@@ -117,7 +185,8 @@ class Plan:
             first = merged.setdefault(approach.job.key, approach)
             limit = first.timeout and approach.timeout and max(first.timeout, approach.timeout)
             count = max(first.simulations, approach.simulations)
-            merged[approach.job.key] = replace(first, simulations=count, timeout=limit)
+            looks = first.looks + approach.looks
+            merged[approach.job.key] = replace(first, simulations=count, timeout=limit, looks=looks)
         return list(merged.values())
 
     def orders(self) -> list[Order]:
@@ -157,8 +226,10 @@ class Plan:
 
 def _order(approach: Approach, indices: Sequence[int]) -> Order:
     job = approach.job
+    runner = _REFERENCE_RUNNER if isinstance(job.adapter, AutomaticReference) else _RUNNER
+    scope = range(max(approach.simulations, *approach.looks)) if approach.looks else ()
     return Order(
-        approach.label, job.key, _RUNNER, job, indices, approach.timeout, job.has_user_code
+        approach.label, job.key, runner, job, indices, approach.timeout, job.has_user_code, scope
     )
 
 
@@ -188,4 +259,7 @@ def _entry(approach: Approach, reference: Approach | None = None) -> Entry:
         reference=_entry(reference) if reference else None,
         follow_ups=approach.follow_ups,
         timings=tuple(map(_entry, approach.timings)),
+        looks=approach.looks,
+        check=approach.check,
+        reference_check=approach.reference_check,
     )

@@ -3,12 +3,13 @@
 import shutil
 import subprocess
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Annotated, NamedTuple
 
+from sbc_dropout.calibration import rounds
 from sbc_dropout.calibration.adapters import Adapter, OwnSampler, SampledModel, UserFunction
-from sbc_dropout.calibration.plan import Approach, Description, Job
+from sbc_dropout.calibration.plan import Approach, CheckJob, Description, Job, Statement
 from sbc_dropout.calibration.settings import ApproachSection, CalibrationSection, TimingSection
 from sbc_dropout.core.protocols import Study
 from sbc_dropout.core.records import Settings
@@ -48,6 +49,8 @@ class Implementation:
     twin: str = ""
     extra: Extra | None = None
     program: Program | None = None
+    checked: bool = False  # `state` has the study's own parameters, so its density can be checked
+    checked_size: int | None = None  # fewer people suffice, where each has a term of their own
 
 
 @dataclass(frozen=True)
@@ -62,6 +65,7 @@ class Planner:
     model: UserCode | None = None  # the study's; without one, an approach must bring its own
     implementations: Mapping[str, Implementation] = field(default_factory=dict)
     size: int | None = None  # of a full data set, if it can be subsampled
+    datasets: int | None = None  # how many there are, if they are ready-made
 
 
 class _Choice(NamedTuple):
@@ -69,13 +73,18 @@ class _Choice(NamedTuple):
     options: Mapping[str, object]
     description: Description
     tools: dict[str, str]
+    own: Statement | None = None
 
 
 def plan_approaches(section: CalibrationSection, planner: Planner) -> tuple[Approach, ...]:
+    cap = section.max_simulations or max(rounds.CAP, section.min_simulations)
+    looks = rounds.plan_looks(section.min_simulations, min(cap, planner.datasets or cap))
     approaches = []
     for label, given in section.approaches.items():
         with at("approaches", label):
-            approaches.append(plan_approach(label, given, section.simulations, planner))
+            approach = plan_approach(label, given, section.simulations or looks[0], planner)
+        is_open = not (given.simulations or section.simulations)
+        approaches.append(replace(approach, looks=looks) if is_open else approach)
     return tuple(approaches)
 
 
@@ -115,7 +124,18 @@ def plan_approach(
         given.expect,
         choice.description,
         timings=tuple(timings),
+        own=choice.own,
+        study=_state_model(label, planner.model, {}, None, planner) if planner.model else None,
     )
+
+
+def _state_model(
+    label: str, code: UserCode, options: Mapping[str, object], size: int | None, planner: Planner
+) -> Statement:
+    tools = require_stan() if isinstance(code, StanCode) else {}
+    settings = Settings(size, options=options)
+    job = CheckJob(planner.seed, planner.study, planner.state, settings, tools)
+    return Statement(label, code.name, job)
 
 
 def _check_subsample(subsample: int | None, size: int | None) -> int | None:
@@ -137,8 +157,8 @@ def _choose_adapter(label: str, given: ApproachSection, planner: Planner) -> _Ch
     with at("adapter"):
         name = choose(name, "adapter", {**planner.implementations, **SAMPLERS})
     if name in planner.implementations and not (name in SAMPLERS and "model" in given.options):
-        return _implementation(name, given, planner)
-    return _any_model(name, given, planner)
+        return _implementation(label, name, given, planner)
+    return _any_model(label, name, given, planner)
 
 
 def _user_function(source: object, given: ApproachSection, folder: Path) -> _Choice:
@@ -156,7 +176,7 @@ class _ModelOption(Section):
     precision: Annotated[str, one_of("precision", ("float64", "float32"))] | None = None
 
 
-def _any_model(name: str, given: ApproachSection, planner: Planner) -> _Choice:
+def _any_model(label: str, name: str, given: ApproachSection, planner: Planner) -> _Choice:
     """The study's model, or the approach's own, under the sampler that the adapter names."""
     with at("sampler"):
         if given.sampler and choose(given.sampler, "sampler", SAMPLERS) != name:
@@ -182,14 +202,15 @@ def _any_model(name: str, given: ApproachSection, planner: Planner) -> _Choice:
     if isinstance(code, StanCode):
         check_framework(name, "Stan")
         tools |= require_stan()
+    stated = _state_model(label, code, dict(options), given.subsample or planner.size, planner)
     if precision := dict(own)["precision"]:
         options["precision"] = precision
     adapter = SampledModel(name, planner.state, name, sampler_options)
     description = Description(code.name, entry.title, entry.about, statement=statement)
-    return _Choice(adapter, options, description, tools)
+    return _Choice(adapter, options, description, tools, stated)
 
 
-def _implementation(name: str, given: ApproachSection, planner: Planner) -> _Choice:
+def _implementation(label: str, name: str, given: ApproachSection, planner: Planner) -> _Choice:
     stated = planner.implementations[name]
     with at("sampler"):
         sampler = _choose_sampler(name, stated, given.sampler)
@@ -203,7 +224,10 @@ def _implementation(name: str, given: ApproachSection, planner: Planner) -> _Cho
     else:
         adapter = SampledModel(name, Builtin(stated.module, "state"), sampler, sampler_options)
     with at("adapter"):
-        tools = _find_tools(stated) | versions(entry.libraries)
+        needed = _find_tools(stated)
+    size = min(filter(None, (given.subsample, planner.size, stated.checked_size)), default=None)
+    state = Builtin(stated.module, "state")
+    check = CheckJob(planner.seed, planner.study, state, Settings(size), needed)
     description = Description(
         model=stated.title,
         sampler=entry.title.format(**options),
@@ -212,7 +236,8 @@ def _implementation(name: str, given: ApproachSection, planner: Planner) -> _Cho
         twin=stated.twin,
         statement=digest([name, dict(own)])[:16],
     )
-    return _Choice(adapter, options, description, tools)
+    statement = Statement(label, stated.title, check) if stated.checked else None
+    return _Choice(adapter, options, description, needed | versions(entry.libraries), statement)
 
 
 def _choose_sampler(name: str, stated: Implementation, given: str | None) -> str:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass
 from functools import cached_property
 from pathlib import Path
@@ -13,6 +13,7 @@ import numpy as np
 import pandas as pd
 
 from sbc_dropout.calibration.apart import simulating_apart
+from sbc_dropout.calibration.check_results import DensityCheck
 from sbc_dropout.calibration.manifest import Entry, Manifest
 from sbc_dropout.calibration.plan import Plan
 from sbc_dropout.core.records import Array, Data, Simulation, Values
@@ -44,6 +45,7 @@ class Summary:
     verdict: str
     model: str
     sampler: str
+    cause: str | None  # of a bias: "model" or "sampler"
     flagged: list[str]
     simulations: int
     reused: int | None  # fits that the run took from the store; None in a rebuilt report
@@ -79,6 +81,8 @@ class ApproachResults:
     sketches: list[dict[str, Bars]]
     worst: ScoredFit | None
     timings: list[Timing]
+    check: DensityCheck | None  # of its own model
+    reference_check: DensityCheck | None  # of the model that an automatic reference would fit
 
     @property
     def quantities(self) -> pd.DataFrame:
@@ -94,6 +98,7 @@ class Results(ShownAsTable):
     manifest: Manifest
     folder: Path
     plan: Plan | None = None
+    density_checks: Sequence[DensityCheck] = ()  # one for each model
 
     @cached_property
     def verdicts(self) -> pd.DataFrame:

@@ -4,6 +4,7 @@ from typing import Annotated
 
 from pydantic import Field
 
+from sbc_dropout.calibration import rounds
 from sbc_dropout.core import limits
 from sbc_dropout.experiment.fields import (
     Label,
@@ -45,7 +46,10 @@ Approaches = Annotated[
 
 
 class CalibrationSection(Section):
-    simulations: Simulations = 100
+    simulations: Simulations | None = None
+    min_simulations: Annotated[int, between(rounds.FEWEST, limits.SIMULATIONS)] = rounds.FEWEST
+    max_simulations: Simulations | None = None
+    density_check: Annotated[int, between(0, limits.SIMULATIONS)] | None = None
     reference: Annotated[int, between(0, limits.SIMULATIONS)] | None = None
     reference_approach: str | None = None
     approaches: Approaches

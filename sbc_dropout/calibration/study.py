@@ -13,6 +13,7 @@ from sbc_dropout.core.protocols import Signature, Target
 from sbc_dropout.core.records import (
     Array,
     Data,
+    Origin,
     Settings,
     Shape,
     Simulation,
@@ -59,6 +60,11 @@ class ModelStudy:
     @property
     def identity(self) -> object:
         return [getattr(self, each.name) for each in fields(self)]
+
+    @property
+    def origin(self) -> Origin:
+        error = self._drawer.error if self._drawer else 0.0
+        return Origin(not self.posterior, self._is_ready_made, len(self.datasets) or None, error)
 
     @property
     def _is_ready_made(self) -> bool:

@@ -3,12 +3,13 @@
 import math
 
 from sbc_dropout.calibration.cost_wording import find_twin, full_cost, subsample_cost
+from sbc_dropout.calibration.manifest import Entry
 from sbc_dropout.calibration.results import ApproachResults, Results
 from sbc_dropout.core.console import show_table
 from sbc_dropout.report.wording import describe_reuse, duration, listing, number
 from sbc_dropout.stats.effects import Size
 from sbc_dropout.stats.regions import Region
-from sbc_dropout.stats.verdicts import SMALL_SHIFT
+from sbc_dropout.stats.verdicts import FEWEST_PAIRS, SMALL_SHIFT
 
 FAULTS = {
     "high": "too high",
@@ -83,9 +84,14 @@ def sentence(results: Results, approach: ApproachResults) -> str:
 
 def _finding(results: Results, approach: ApproachResults) -> str:
     summary, faults = approach.summary, _faults(results, approach)
+    troubles, check = _troubles(results, approach), approach.check
+    if check and check.flagged:
+        shown = faults and f"In its fits, it {faults}"
+        found = "The fault is in the model, whose density does not match the simulator."
+        found = found if summary.cause else "Its density does not match the simulator."
+        return " ".join(filter(None, (found, check.fault, shown, troubles and f"{troubles}.")))
     if not summary.simulations:
         return "No fit has finished yet."
-    troubles = _troubles(results, approach)
     if summary.verdict == "unconverged":
         stands = f" As it stands, this approach {faults}" if faults else ""
         errors = approach.fits["error"].dropna()
@@ -93,14 +99,21 @@ def _finding(results: Results, approach: ApproachResults) -> str:
         cause = _cause(results, approach)
         return f"{troubles}, so its results can't be relied on.{cause}{stands}{first}"
     if summary.verdict == "biased":
-        found = faults[0].upper() + faults[1:]
+        found = faults[0].upper() + faults[1:] + _blame(approach)
     elif summary.verdict == "inconclusive":
         found = _doubt(results, approach)
     else:
         found = _assurance(results, approach)
-    unsound = _about_unsound_reference(approach)
+    unsound = _why_ranks(results, approach)
     retried = f"{summary.retried:,} of its fits were run again, longer." if summary.retried else ""
     return " ".join(filter(None, (found, troubles and f"{troubles}.", retried, unsound)))
+
+
+def _blame(approach: ApproachResults) -> str:
+    if approach.summary.cause != "sampler":
+        return ""
+    sampler = "the sampler" if approach.check else "this function"
+    return f" The fault is in {sampler}: the model's density matches the simulator."
 
 
 def _troubles(results: Results, approach: ApproachResults) -> str:
@@ -135,7 +148,7 @@ def _assurance(results: Results, approach: ApproachResults) -> str:
 
 def _doubt(results: Results, approach: ApproachResults) -> str:
     summary, judgement, reference = approach.summary, approach.judgement, approach.entry.reference
-    if judgement.disputed and reference:
+    if judgement.disputed and reference and not reference.is_automatic:
         names = listing([results.symbol(name) for name in judgement.disputed])
         return (
             f"It differs from {reference.label} in {names}{_largest_gap(results, approach)}, so "
@@ -156,9 +169,7 @@ def _doubt(results: Results, approach: ApproachResults) -> str:
         f"{results.symbol(shifts.idxmax())} below {number(summary.detectable_shift)} posterior SD. "
         f"More simulations are needed to rule out {SMALL_SHIFT}."
     )
-    if reference and judgement.pairs == "doubted":
-        return f"{text} Too many of the reference's fits were in doubt for the pairs to prove more."
-    if reference and judgement.pairs == "counted" and summary.pairs and not reference.is_exact:
+    if reference and judgement.pairs == "counted" and summary.pairs and _is_named(reference):
         return (
             f"{text} It agrees with {reference.label}, which proves no more than is proved of that."
         )
@@ -184,19 +195,47 @@ def conditions(results: Results) -> list[str]:
     for label, approach in results.approaches.items():
         for condition in approach.conditions:
             holders.setdefault(condition, []).append(label)
-    return [
+    owned = [approach.check for approach in results.approaches.values()]
+    # A fault of the study's own model concerns all approaches, though none of them fits it.
+    unowned = (x for x in results.density_checks if x.flagged and not any(x is y for y in owned))
+    return [check.sentence for check in unowned] + [
         f"{listing(labels)}: {text}" if text.startswith(("It ", "Its ")) else text
         for text, labels in holders.items()
     ]
 
 
-def _about_unsound_reference(approach: ApproachResults) -> str:
-    reference = approach.entry.reference
-    if not reference or approach.judgement.pairs != "unsound":
+def _is_named(reference: Entry) -> bool:
+    return not (reference.is_exact or reference.is_automatic)
+
+
+def _why_ranks(results: Results, approach: ApproachResults) -> str:
+    """Why pairs with a reference could not prove it faithful."""
+    reference, check = approach.entry.reference, approach.reference_check
+    summary, status = approach.summary, approach.judgement.pairs
+    if reference and status == "unsound":
+        named = f", {reference.label}," if _is_named(reference) else ""
+        return f"Its pairs were set aside, because the reference{named} fails its own tests."
+    if summary.verdict == "biased":
         return ""
-    return (
-        f"Its pairs were set aside, because the reference, {reference.label}, fails its own tests."
-    )
+    alone = "So ranks alone decide, which takes about 500 fits."
+    if reference and status == "doubted":
+        asked = summary.pairs + summary.pairs_left_out
+        return (
+            f"The reference was in doubt in {summary.pairs_left_out:,} of {asked:,} fits. {alone}"
+        )
+    if reference and reference.is_automatic and status == "disputed":
+        names = listing([results.symbol(name) for name in approach.judgement.disputed])
+        return f"It differs from the reference in {names}, which may have missed a mode. {alone}"
+    if status == "too few" and summary.pairs + summary.pairs_left_out < FEWEST_PAIRS:
+        return f"Agreement with the reference counts only from {FEWEST_PAIRS} simulations."
+    if status == "too few":
+        return f"A truth lies far outside its draws, perhaps by a rare fault. {alone}"
+    if reference or not check:
+        return ""
+    if check.finding.unavailable:
+        return f"{check.sentence} {alone}"
+    why = "does not match the simulator" if check.flagged else "could not be checked closely enough"
+    return f"It has no reference, since the density of {check.model} {why}. {alone}"
 
 
 def _cause(results: Results, approach: ApproachResults) -> str:
@@ -219,7 +258,7 @@ def remarks(results: Results, approach: ApproachResults) -> list[str]:
     for note, times in approach.notes.items():
         said.append(f"In {times:,} of {summary.simulations:,} fits it {note}.")
     if summary.divergences:
-        said.append(f"{summary.divergent:,} fits had divergences, {summary.divergences:,} in all.")
+        said.append(f"Divergences: {summary.divergences:,}, in {summary.divergent:,} of its fits.")
     if entry.reference and (summary.pairs or summary.pairs_left_out):
         other = entry.reference.label
         reference = "the reference posterior" if other == "reference" else other
@@ -227,6 +266,15 @@ def remarks(results: Results, approach: ApproachResults) -> list[str]:
         said.append(
             f"{summary.pairs:,} fits were compared with {reference}"
             f"{left if summary.pairs_left_out else ''}."
+        )
+    if approach.check and not approach.check.flagged:
+        said.append(approach.check.sentence)
+    if entry.looks:
+        cap = entry.looks[-1]
+        said.append(
+            f"It ran in rounds, and reached its cap of {cap:,} simulations."
+            if entry.simulations == cap
+            else f"It stopped once its verdict was sure, short of its cap of {cap:,} simulations."
         )
     if entry.follow_ups:
         said.append(f"So were {len(entry.follow_ups)} more, from where its ranks looked worst.")
@@ -250,7 +298,7 @@ def objections(results: Results) -> list[str]:
     return [
         f"{label} is {approach.summary.verdict}. {sentence(results, approach)}"
         for label, approach in results.approaches.items()
-        if approach.summary.verdict not in (approach.entry.expect or ("faithful", "inconclusive"))
+        if approach.summary.verdict not in (approach.entry.expect or ("faithful",))
     ]
 
 

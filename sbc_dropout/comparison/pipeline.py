@@ -22,7 +22,8 @@ def compare(
 ) -> ComparisonResults:
     """Each job's data set 0. A model that runs out of time is named and left unranked."""
     # The later models are mostly the larger ones, and none should be left to run alone at the end.
-    reused = engine.run([job.order(range(1), timeout) for job in reversed(jobs)])
+    engine.run([job.order(range(1), timeout) for job in reversed(jobs)])
+    reused = dict(engine.reused)
     fits, timed_out = {}, {}
     for job in jobs:
         fit = engine.store.fit(job.key, 0)

@@ -38,9 +38,8 @@ def progress_bar(shown: bool) -> Iterator[Callable[[Progress], None]]:
             rest = (
                 progress.stage if left is None else f"about {timedelta(seconds=round(left))} left"
             )
-            text = (
-                f"{progress.done:,} of {progress.total:,} fits, {rest}. {progress.remark}".strip()
-            )
+            count = f"{progress.done:,} of {progress.total:,} {progress.unit}"
+            text = f"{count}, {rest}. {progress.remark}".strip()
             bar.update(task, completed=progress.done, total=progress.total, description=text)
             if shown and not live and time.monotonic() > logged + _LOG_EVERY:
                 console.print(text, soft_wrap=True)

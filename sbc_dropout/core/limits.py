@@ -14,3 +14,4 @@ EXPERIMENT_NODES = 50_000
 DATA_BYTES = 2_000_000_000
 CELL_CHARACTERS = 10_000_000
 GROUPS = 20
+CHECKED_PARAMETERS = 1000  # A larger model is not refused, but its density goes unchecked.

@@ -16,6 +16,7 @@ from sbc_dropout.core.records import (
     Array,
     Data,
     Fitter,
+    Origin,
     Posterior,
     Settings,
     Shape,
@@ -59,6 +60,43 @@ class Density(NamedTuple):
     likelihood: float
 
 
+class Coordinate(NamedTuple):
+    variable: str
+    name: str  # of its element
+    discrete: bool
+
+
+class Term(NamedTuple):
+    name: str  # as a sentence names it
+    kind: str  # prior, improper, likelihood or potential
+    variable: str = ""  # whose prior it is
+
+    @staticmethod
+    def prior(variable: str, improper: bool) -> Term:
+        return Term(f"the prior of {variable}", "improper" if improper else "prior", variable)
+
+    @staticmethod
+    def likelihood(outcome: str) -> Term:
+        return Term(f"the likelihood of {outcome}", "likelihood")
+
+    @staticmethod
+    def potential(name: str) -> Term:
+        return Term(f"the term {name}", "potential")
+
+
+class Slice(NamedTuple):
+    """A log density given one simulation's data, on the scale that its samplers use."""
+
+    origin: Array  # the truth; NaN where the model has no place for it
+    evaluate: Callable[[Array], Array]  # from (point, coordinate) to (point, term), with Jacobians
+
+
+class Termwise(NamedTuple):
+    coordinates: Sequence[Coordinate]
+    terms: Sequence[Term]
+    at: Callable[[Simulation], Slice]
+
+
 class LogDensity(Protocol):
     def guess(self) -> Values:
         """Parameters at which a sampler might start: the same every time, and none exactly 0."""
@@ -68,6 +106,8 @@ class LogDensity(Protocol):
 
     def log_density(self, values: Values, data: Data) -> Density:
         """Of one set of parameters and the data together, as the model states it."""
+
+    def termwise(self, target: Target, example: Simulation) -> Termwise: ...
 
     def unconstrained(self, target: Target) -> Unconstrained: ...
 
@@ -109,7 +149,7 @@ class Model(Simulator, LogDensity, Protocol):
         """Whether it can be compiled once for all inputs of these shapes."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Target:
     """A model as a sampler gets it: ready for one data set after another."""
 
@@ -159,6 +199,9 @@ class Study(Quantities, Protocol):
 
     @property
     def has_user_code(self) -> bool: ...
+
+    @property
+    def origin(self) -> Origin: ...
 
     @property
     def conditions(self) -> tuple[str, ...]:

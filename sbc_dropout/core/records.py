@@ -19,6 +19,15 @@ class Simulation(NamedTuple):
     rejected: int = 0  # data sets that the study's rule threw away before this one
 
 
+class Origin(NamedTuple):
+    """Where a study's truths come from."""
+
+    from_prior: bool = True  # and not from a posterior
+    may_be_filtered: bool = False  # The user's code may have thrown some data sets away.
+    datasets: int | None = None  # how many there are, if they are ready-made
+    error: float = 0.0  # in SDs, of the mean of truths that are a sampler's draws
+
+
 class Lengths(NamedTuple):
     chains: int
     warmup: int
@@ -117,6 +126,11 @@ def plain(column: Array) -> Array:
     return np.asarray(column) if is_categorical(column) else column
 
 
+def element_names(variable: str, shape: Shape) -> list[str]:
+    indices = (",".join(map(str, index)) for index in np.ndindex(shape))
+    return [f"{variable}[{index}]" if index else variable for index in indices]
+
+
 def merge_chains(draws: Mapping[str, Array]) -> Values:
     """(chain, draw, ...) as (draw, ...)."""
     return {name: x.reshape(x.shape[0] * x.shape[1], *x.shape[2:]) for name, x in draws.items()}
@@ -130,9 +144,49 @@ class Pointwise(NamedTuple):
     p_loo: Array
 
 
+# What the density check measures in each direction. Their order is part of the store's format.
+STATISTICS = ("shift", "width", "stretch")
+
+
+class Probe(NamedTuple):
+    """A direction in which the density check steps, or a variable's directions pooled."""
+
+    variable: str
+    name: str
+    # "marginal" is along its axis, where it has no ridge. Otherwise "ridge" is along that and
+    # "conditional" along its axis. "prior" is along its axis, with the prior's terms alone.
+    kind: str
+    alignment: float | None  # the part of a shift in its parameter that shows; None if pooled
+
+    @property
+    def is_main(self) -> bool:
+        return self.kind in ("marginal", "ridge") and self.alignment is not None
+
+
+@dataclass(frozen=True)
+class Tally:
+    """What the density check found in a block of simulations."""
+
+    simulations: int = 0
+    left_out: int = 0  # as their density is not finite
+    impossible: Mapping[str, int] = field(default_factory=dict)  # by parameter or term
+    # (probe, statistic, 4): the count, and the sums of the values, their squares and their sizes
+    sums: Array = field(default_factory=lambda: np.zeros((0, len(STATISTICS), 4)))
+    gains: Mapping[str, float] = field(default_factory=dict)  # of `stats.gains`
+    # The rest is the same in every block.
+    probes: tuple[Probe, ...] = ()
+    terms: Mapping[str, Sequence[str]] = field(default_factory=dict)  # that each variable enters
+    prior: Sequence[str] = ()  # the terms that were tested apart
+    cost: float = 1.0  # of a simulation, in numbers that the density reads
+    error: float = 0.0  # this and the next are the study's Origin's
+    may_be_filtered: bool = False
+    unavailable: str = ""  # why there can be no check
+
+
 class Progress(NamedTuple):
     done: int
     total: int
     seconds_left: float | None  # None until every job has been timed
     stage: str  # what to say until then
     remark: str = ""  # on work that is slow or stuck
+    unit: str = "fits"

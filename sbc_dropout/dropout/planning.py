@@ -73,7 +73,8 @@ def _plan(
     reference = named_reference(section, approaches) or plan_approach(
         "reference", ApproachSection(), 0, planner
     )
-    return Plan(name, seed, subject, approaches, reference, section.reference, opinions)
+    pairs, checked = section.reference, section.density_check
+    return Plan(name, seed, subject, approaches, reference, pairs, opinions, checked)
 
 
 def _simuk_opinions(section: SimukSection, seed: int, study: DropoutStudy) -> tuple[Approach, ...]:

@@ -8,7 +8,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from sbc_dropout.core.records import Array, Data, Settings, Simulation, Values
+from sbc_dropout.core.records import Array, Data, Origin, Settings, Simulation, Values
 from sbc_dropout.dropout.models import Model
 
 
@@ -29,6 +29,14 @@ class DropoutStudy:
     @property
     def identity(self) -> object:
         return self.model, self.respondents, self.observed
+
+    @property
+    def origin(self) -> Origin:
+        if self.observed is None:
+            return Origin()
+        from sbc_dropout.stats.diagnostics import error_of_means
+
+        return Origin(False, error=error_of_means(_posterior_given(self, self.respondents // 2)))
 
     def people(self, settings: Settings) -> int:
         """How many of a survey's people an approach gets."""

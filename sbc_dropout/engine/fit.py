@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from sbc_dropout.core.records import Array, Pointwise, Shape, Values
+from sbc_dropout.core.records import Array, Pointwise, Shape, Tally, Values
 
 
 @dataclass(frozen=True)
@@ -62,6 +62,13 @@ class RankedFit(Fit):
 
     ranks: dict[str, int]
     max_rank: int
+
+
+@dataclass(frozen=True)
+class CheckedBlock(Fit):
+    """A block of the density check's simulations, which needs no sampler."""
+
+    tally: Tally
 
 
 @dataclass(frozen=True)

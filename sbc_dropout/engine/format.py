@@ -1,7 +1,7 @@
 """A fit as a row of the store. Every stored name is written out here, and in docs/long-runs.md.
 
-Rows of format 1 are rows of format 2, which adds the status `model`, three columns of scores, and
-the details that are read here with a default.
+Rows of format 1 are rows of format 2, which adds the statuses `model` and `checked`, three columns
+of scores, and the details that are read here with a default.
 """
 
 import hashlib
@@ -12,11 +12,23 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from sbc_dropout.core.records import Array, Pointwise, Values
-from sbc_dropout.engine.fit import Bars, FailedFit, Fit, ModelFit, RankedFit, ScoredFit
+from sbc_dropout.core.records import STATISTICS, Array, Pointwise, Probe, Tally, Values
+from sbc_dropout.engine.fit import (
+    Bars,
+    CheckedBlock,
+    FailedFit,
+    Fit,
+    ModelFit,
+    RankedFit,
+    ScoredFit,
+)
 
 type Details = dict[str, Any]  # as the json module reads and writes it
 _DOUBTED = "doubted its own result"  # stored among the notes
+_TALLIED = (
+    *("simulations", "left_out", "impossible", "gains", "probes", "terms", "prior", "cost"),
+    *("error", "may_be_filtered", "unavailable"),
+)
 
 
 class Row(NamedTuple):
@@ -40,6 +52,9 @@ def encode(fit: Fit) -> Row:
             return row("ranked", {"ranks": fit.ranks, "max_rank": fit.max_rank})
         case ScoredFit():
             return row("ok", _scored_details(fit), _to_bytes(fit.scores), _to_bytes(fit.draws))
+        case CheckedBlock():
+            details = {name: getattr(fit.tally, name) for name in _TALLIED}
+            return row("checked", details, _to_bytes(fit.tally.sums))
         case ModelFit():
             return row("model", _model_details(fit), b"", _model_arrays(fit))
     raise TypeError(f"{type(fit).__name__} has no stored form")
@@ -52,6 +67,10 @@ def decode(row: Row) -> Fit:
             return _scored_fit(row, details)
         case "ranked":
             return RankedFit(row.simulation, row.seconds, details["ranks"], details["max_rank"])
+        case "checked":
+            details["probes"] = tuple(Probe(*probe) for probe in details["probes"])
+            sums = np.frombuffer(row.scores, "<f8").reshape(-1, len(STATISTICS), 4)
+            return CheckedBlock(row.simulation, row.seconds, Tally(**details, sums=sums))
         case "model":
             return _model_fit(row, details)
     return FailedFit(

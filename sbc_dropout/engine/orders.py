@@ -42,3 +42,4 @@ class Order:
     indices: Sequence[int]  # ascending
     timeout: float | None = None
     has_user_code: bool = False
+    scope: Sequence[int] = ()  # all that the run may come to ask for, if that is more

@@ -24,15 +24,16 @@ def is_trusted(order: Order, history: History) -> bool:
     return not order.has_user_code and history.software == source_digest()
 
 
-def choose_probes(order: Order, store: Store, indices: Sequence[int]) -> list[int]:
+def choose_probes(order: Order, store: Store) -> list[int]:
     """The fit that looks worst, which a mended rare fault would change; then the last and first."""
-    if len(indices) < 2:
-        return list(indices)
-    wanted, limit = set(indices), order.timeout or math.inf
+    scope, limit = order.scope or order.indices, order.timeout or math.inf
+    done = store.finished(order.key, scope, order.timeout)[0]
+    if len(done) < 2:
+        return done
     fits = [
         fit
-        for fit in store.fits(order.key, order.indices, draws=False)
-        if fit.simulation in wanted and fit.seconds <= limit and not isinstance(fit, FailedFit)
+        for fit in store.fits(order.key, scope, draws=False)
+        if fit.seconds <= limit and not isinstance(fit, FailedFit)
     ]
     chosen = [max(fits, key=_suspicion), fits[-1], fits[0]] if fits else []
     count = min(_MOST_PROBES, math.ceil(len(fits) / _FITS_A_PROBE))

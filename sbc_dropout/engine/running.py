@@ -2,7 +2,7 @@
 
 import contextlib
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from sbc_dropout.engine.executors import Workers, open_workers
@@ -26,20 +26,28 @@ class Engine:
     store: Store
     workers: Workers
     execution: Execution
-    _checked: set[str] = field(default_factory=set)
+    reused: Reused = field(default_factory=dict)  # the fits that it found in the store
+    _asked: dict[str, set[int]] = field(default_factory=dict)
 
-    def run(self, orders: Sequence[Order], manifest: str | None = None) -> Reused:
-        """Make the fits that the store lacks, and say which it had.
+    def run(self, orders: Sequence[Order], manifest: str | None = None, unit: str = "fits") -> None:
+        """Make the fits that the store lacks. None is tried twice, though it failed.
 
         `manifest` is stored once every job is set up.
         """
         from sbc_dropout.core.console import progress_bar
 
+        orders = [order for order in map(self._remainder, orders) if order.indices]
         with progress_bar(self.execution.progress) as show:
-            run = Run(self.store, self.workers, show)
-            reused = run.complete(orders, manifest, self.execution.fresh, self._checked)
-        self._checked.update(reused)
-        return reused
+            run = Run(self.store, self.workers, lambda now: show(now._replace(unit=unit)))
+            reused = run.complete(orders, manifest, self.execution.fresh, self._asked)
+        for order in orders:
+            self._asked.setdefault(order.key, set()).update(order.indices)
+            self.reused[order.key] = self.reused.get(order.key, frozenset()) | reused[order.key]
+
+    def _remainder(self, order: Order) -> Order:
+        if (asked := self._asked.get(order.key)) is None:
+            return order
+        return replace(order, indices=[index for index in order.indices if index not in asked])
 
 
 @contextlib.contextmanager

@@ -6,6 +6,7 @@ from collections import deque
 from collections.abc import Callable, Collection, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from dataclasses import dataclass, field
+from itertools import islice
 
 import cloudpickle
 
@@ -99,7 +100,7 @@ class Run:
         if checked or reuse.is_trusted(order, history):
             queue.timeouts = []
         else:
-            queue.probes = reuse.choose_probes(order, self._store, done)
+            queue.probes = reuse.choose_probes(order, self._store)
         return queue
 
     def _set_up(self) -> None:
@@ -108,7 +109,10 @@ class Run:
             queue for queue in self._queues if queue.planned or queue.probes or queue.timeouts
         ]
         # Users' code first: it is the likeliest to be broken, and the quickest to load.
-        for queue in sorted(needed, key=lambda queue: not queue.order.has_user_code):
+        needed.sort(key=lambda queue: not queue.order.has_user_code)
+        # A worker that waited here would only start on the same set-up later.
+        again = (q for turn in range(1, self._slots) for q in needed if q.planned > turn * q.batch)
+        for queue in [*needed, *islice(again, max(0, self._slots - len(needed)))]:
             self._submit(queue, queue.task)
         for queue, outcome in self._drain("setting up"):
             queue.setup_seconds, queue.batch = outcome.setup

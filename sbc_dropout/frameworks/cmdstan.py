@@ -1,14 +1,16 @@
 """A Stan program in the real CmdStan: compiled once, then run."""
 
+import contextlib
+import io
 import logging
 import os
 import re
 import subprocess
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import cmdstanpy
 import numpy as np
@@ -23,6 +25,7 @@ from sbc_dropout.engine.code import digest
 type StanData = Mapping[str, object]
 
 _DIGITS = 17  # CmdStan's usual 8 would round a simplex off its support, and make ties
+_PATH = "diagnostic_file=path.csv"
 logging.getLogger("cmdstanpy").disabled = True  # It reports each chain's start and end.
 
 
@@ -49,6 +52,11 @@ def compile_program(program: StanProgram) -> "Executable":
             said = re.search(r"(?s)(Syntax|Semantic) error.*?(?=\nmake)", str(error))
             cause = (said[0] if said else str(error)[-1500:]).replace(source.name, program.name)
             raise InputError(f"{program.name} does not compile. {cause}") from None
+
+
+class _Run(NamedTuple):
+    folder: Path
+    complaint: str  # all that it printed, if it failed
 
 
 class Executable:
@@ -81,27 +89,67 @@ class Executable:
 
     def log_density(self, draws: Values, data: StanData) -> Array:
         """Up to a constant, and with no Jacobian."""
-        method = "log_prob", "constrained_params=draws.csv", "jacobian=0"
+        method = "log_prob constrained_params=draws.csv jacobian=0"
         return self._run_on_draws(method, draws, data, 0)["lp__"]
 
     def generate(self, draws: Values, data: StanData, seed: int) -> Values:
-        method = "generate_quantities", "fitted_params=draws.csv"
+        method = "generate_quantities fitted_params=draws.csv"
         return self._run_on_draws(method, draws, data, seed)
 
-    def _run_on_draws(
-        self, method: tuple[str, ...], draws: Values, data: StanData, seed: int
-    ) -> Values:
+    def unconstrain(self, values: Values, data: str) -> Values:
+        """`data` is JSON. CmdStan shows its own scale only in a sampler's diagnostics, so this
+        takes one step of no length."""
+        method = "sample num_warmup=0 num_samples=1 adapt engaged=0 algorithm=hmc engine=static"
+        method += " int_time=1e-30 stepsize=1e-30 init=start.json"
+        start = stanio.dump_stan_json({name: values[name] for name in self.parameters})
+        with self._running(method, {"start.json": start, "data.json": data}, 0, _PATH) as run:
+            if run.complaint:
+                raise self._stopped(run.complaint)
+            names, row = _read_lines(run.folder / "path.csv")
+        first = names.split(",").index("energy__") + 1
+        count = (row.count(",") + 1 - first) // 3  # The momenta and the gradient follow.
+        found: dict[str, list[str]] = {}
+        for name, x in list(zip(names.split(","), row.split(","), strict=True))[first:][:count]:
+            found.setdefault(name.partition(".")[0], []).append(x)
+        return {name: np.array(x, dtype=float) for name, x in found.items()}
+
+    def log_density_unconstrained(self, points: Array, data: str) -> Array:
+        """With Jacobians. CmdStan stops at a point that the program rejects, so we go on after."""
+        found: list[float] = []
+        while len(found) < len(points):
+            rest = stanio.dump_stan_json({"params_r": points[len(found) :]})
+            files = {"points.json": rest, "data.json": data}
+            with self._running("log_prob unconstrained_params=points.json", files, 0) as run:
+                if run.complaint and "log_prob calculation" not in run.complaint:
+                    raise self._stopped(run.complaint)
+                rows = _read_lines(run.folder / "output.csv")[1:]
+            found += [float(row.partition(",")[0]) for row in rows]
+            found += [-np.inf] * bool(run.complaint)
+        return np.array(found)
+
+    def _run_on_draws(self, method: str, draws: Values, data: StanData, seed: int) -> Values:
         """CmdStanPy takes only one point, or files that Stan's own sampler wrote."""
+        files = {
+            "draws.csv": _as_csv({name: draws[name] for name in self.parameters}),
+            "data.json": stanio.dump_stan_json(data),
+        }
+        with self._running(method, files, seed) as run:
+            if run.complaint:
+                raise self._stopped(run.complaint)
+            return {name: x[0] for name, x in self._read([str(run.folder / "output.csv")]).items()}
+
+    @contextlib.contextmanager
+    def _running(
+        self, method: str, files: Mapping[str, str], seed: int, output: str = ""
+    ) -> Iterator[_Run]:
         with tempfile.TemporaryDirectory(prefix="sbc-dropout-") as name:
-            folder = Path(name)
-            _write_draws(folder / "draws.csv", {name: draws[name] for name in self.parameters})
-            stanio.write_stan_json(str(folder / "data.json"), data)
+            for file, text in files.items():
+                Path(name, file).write_text(text)
             rest = f"data file=data.json random seed={seed % 2**31} output sig_figs={_DIGITS}"
-            command = [str(self._model.exe_file), *method, *rest.split()]
-            done = subprocess.run(command, cwd=folder, capture_output=True, text=True)
-            if done.returncode:
-                raise self._stopped(done.stdout + done.stderr)
-            return {name: x[0] for name, x in self._read([str(folder / "output.csv")]).items()}
+            command = [str(self._model.exe_file), *f"{method} {rest} {output}".split()]
+            done = subprocess.run(command, cwd=name, capture_output=True, text=True)
+            said = done.stdout + done.stderr or "It gave no reason."
+            yield _Run(Path(name), said if done.returncode else "")
 
     def _read(self, files: list[str]) -> Values:
         header, rows = stanio.read_csv(files)
@@ -116,12 +164,17 @@ class Executable:
         return InputError(f"Stan stopped. {cause.replace('program.stan', self._name)}")
 
 
-def _write_draws(path: Path, draws: Values) -> None:
-    """As Stan's CSV, in which the first index runs fastest."""
+def _read_lines(path: Path) -> list[str]:
+    return [line for line in path.read_text().splitlines() if line and not line.startswith("#")]
+
+
+def _as_csv(draws: Values) -> str:
+    """Stan's, in which the first index runs fastest."""
     names = [
         ".".join([name, *(str(i + 1) for i in reversed(index))])
         for name, x in draws.items()
         for index in np.ndindex(x.shape[:0:-1])
     ]
     rows = np.hstack([x.reshape(len(x), -1, order="F") for x in draws.values()])
-    np.savetxt(path, rows, "%.17g", ",", header=",".join(names), comments="")
+    np.savetxt(text := io.StringIO(), rows, "%.17g", ",", header=",".join(names), comments="")
+    return text.getvalue()

@@ -14,8 +14,17 @@ from jax.flatten_util import ravel_pytree
 from numpyro import handlers, infer
 
 from sbc_dropout.core.errors import FailedDrawError
-from sbc_dropout.core.protocols import Density, PriorSampler, Target, Unconstrained
-from sbc_dropout.core.records import Array, Data, Values
+from sbc_dropout.core.protocols import (
+    Density,
+    PriorSampler,
+    Signature,
+    Slice,
+    Target,
+    Term,
+    Termwise,
+    Unconstrained,
+)
+from sbc_dropout.core.records import Array, Data, Simulation, Values
 from sbc_dropout.frameworks.forward import draw_each, draw_within_constraints
 from sbc_dropout.frameworks.jax_setup import compile_for_cpu, random_key
 from sbc_dropout.frameworks.numpyro_handlers import (
@@ -33,6 +42,7 @@ from sbc_dropout.frameworks.numpyro_sites import (
     make_ordinary,
     read_signature,
 )
+from sbc_dropout.frameworks.termwise import in_batches, name_coordinates
 
 
 def _terms(law: dist.Distribution, value: Array) -> jax.Array:
@@ -51,6 +61,23 @@ def _log_prob(site: Site, value: Array) -> jax.Array:
     if site["scale"] is None:
         return _terms(site["fn"], value)
     return site["fn"].log_prob(value) * site["scale"]
+
+
+def _log_prior_term(site: Site, free: jax.Array | None) -> jax.Array:
+    """With the Jacobian at the unconstrained value `free`, which a discrete site has none of."""
+    support, value = site["fn"].support, site["value"]
+    term = _log_prob(site, value).sum()
+    if free is None:
+        return jnp.where(support(value).all(), term, -jnp.inf)
+    return term + dist.transforms.biject_to(support).log_abs_det_jacobian(free, value).sum()
+
+
+def _name_terms(signature: Signature) -> list[Term]:
+    priors = [Term.prior(name, name in signature.improper) for name in signature.shapes]
+    if signature.summed_out:
+        return [*priors, Term.likelihood(", ".join(signature.outcomes + signature.potentials))]
+    likelihoods = map(Term.likelihood, signature.outcomes)
+    return [*priors, *likelihoods, *map(Term.potential, signature.potentials)]
 
 
 def _traceable(function: Function, arguments: Arguments) -> Arguments:
@@ -240,6 +267,49 @@ class NumpyroModel:
         return ravel_pytree(
             {name: bijection(site["fn"].support).inv(site["value"]) for name, site in free.items()}
         )
+
+    def termwise(self, target: Target, example: Simulation) -> Termwise:
+        signature, bijection = self.signature, dist.transforms.biject_to
+        continuous = [name for name in signature.shapes if name not in signature.discrete]
+
+        def unconstrain(values: Values, data: Data) -> list[jax.Array]:
+            trace = self._trace(values, data)
+            inverses = {name: bijection(trace[name]["fn"].support).inv for name in continuous}
+            return [inverses.get(x, jnp.float64)(values[x]) for x in signature.shapes]
+
+        def terms(point: jax.Array, data: Data) -> jax.Array:
+            free = dict(zip(signature.shapes, unravel(point), strict=True))
+            values = {name: free.pop(name).astype(int) for name in signature.discrete}
+            model = handlers.seed(handlers.substitute(self._given, values), 0)
+            values |= infer.util.constrain_fn(model, (data,), {}, free)
+            values = {name: values[name] for name in signature.shapes}
+            trace = self._trace(values, data)
+            found = [_log_prior_term(trace[name], free.get(name)) for name in signature.shapes]
+            if signature.summed_out:
+                return jnp.stack([*found, self._score(values, data).sum()])
+            for name in signature.outcomes + signature.potentials:
+                seen = [trace[name]["value"], target.conditioning_data.get(name)]
+                parts = [_log_prob(trace[name], x).sum() for x in seen if x is not None]
+                found.append(jnp.stack(parts).sum())
+            return jnp.stack(found)
+
+        def typed(truth: Values) -> Values:
+            kinds = {x: int if x in signature.discrete else float for x in signature.shapes}
+            return {name: np.asarray(truth[name], kind) for name, kind in kinds.items()}
+
+        locate = compile_for_cpu(unconstrain, typed(example.truth), target.example)
+        starts = locate(typed(example.truth), target.example)
+        flat, unravel = ravel_pytree(starts)
+        given = in_batches(terms, flat.size, target.example)
+
+        def at(simulation: Simulation) -> Slice:
+            inputs = target.inputs(simulation.data)
+            parts = locate(typed(simulation.truth), inputs)
+            return Slice(np.concatenate([np.asarray(x).ravel() for x in parts]), given(inputs))
+
+        sizes = {name: x.size for name, x in zip(signature.shapes, starts, strict=True)}
+        coordinates = name_coordinates(sizes, signature.shapes, signature.discrete)
+        return Termwise(coordinates, _name_terms(signature), at)
 
     def unconstrained(self, target: Target) -> Unconstrained:
         model = self.for_numpyro(target)

@@ -13,8 +13,16 @@ from pymc.distributions.continuous import FlatRV, HalfFlatRV
 from pymc.model.transform.conditioning import remove_value_transforms
 from pytensor.graph.replace import vectorize_graph
 
-from sbc_dropout.core.protocols import Density, PriorSampler, Signature, Target, Unconstrained
-from sbc_dropout.core.records import Array, Data, Values
+from sbc_dropout.core.protocols import (
+    Density,
+    PriorSampler,
+    Signature,
+    Target,
+    Termwise,
+    Unconstrained,
+)
+from sbc_dropout.core.records import Array, Data, Simulation, Values
+from sbc_dropout.frameworks import pymc_terms
 from sbc_dropout.frameworks.forward import draw_each
 from sbc_dropout.frameworks.pymc_forward import Forward, Joint, entangled_outcomes
 from sbc_dropout.frameworks.pymc_refillable import Refillable, make_refillable, rebuilt
@@ -138,6 +146,9 @@ class PymcModel:
             return function(*self._typed(draws))
 
         return score
+
+    def termwise(self, target: Target, example: Simulation) -> Termwise:
+        return pymc_terms.termwise(self.refillable(target), target, example)
 
     def _origin(self, model: pm.Model) -> list[Array]:
         start = model.initial_point(random_seed=0)

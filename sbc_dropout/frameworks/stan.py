@@ -6,13 +6,15 @@ from typing import NoReturn
 
 import numpy as np
 import pandas as pd
+import stanio
 
 from sbc_dropout.core.errors import InputError, nearest
-from sbc_dropout.core.protocols import Density, Signature
-from sbc_dropout.core.records import Array, Data, StanProgram, Values, is_categorical
+from sbc_dropout.core.protocols import Density, Signature, Slice, Target, Term, Termwise
+from sbc_dropout.core.records import Array, Data, Simulation, StanProgram, Values, is_categorical
 from sbc_dropout.frameworks.cmdstan import StanData, compile_program
 from sbc_dropout.frameworks.forward import OWN_DATA
 from sbc_dropout.frameworks.stan_source import find_observed, is_size, read_declarations
+from sbc_dropout.frameworks.termwise import name_coordinates
 
 _LARGEST_INTEGER = 2**31 - 1
 
@@ -114,6 +116,29 @@ class StanModel:
     def log_density(self, values: Values, data: Data) -> Density:
         draws = {name: np.asarray(value)[None] for name, value in values.items()}
         return Density(0.0, float(self.log_likelihood(draws, data)[0, 0]))
+
+    def termwise(self, target: Target, example: Simulation) -> Termwise:
+        executable, shapes = self.executable, self.signature.shapes
+
+        def to_json(data: Data) -> str:
+            return stanio.dump_stan_json(self.data(target.encode(data)))
+
+        start = executable.unconstrain(self.guess(), stanio.dump_stan_json(self.data({})))
+        sizes = {name: x.size for name, x in start.items()}
+
+        def at(simulation: Simulation) -> Slice:
+            data = to_json(simulation.data)
+            try:
+                origin = np.hstack([*executable.unconstrain(simulation.truth, data).values()])
+            except InputError:  # Stan does not say in one way what it rejects, so all is named.
+                return Slice(np.zeros(len(coordinates)), lambda x: np.full((len(x), 1), -np.inf))
+            return Slice(origin, lambda x: executable.log_density_unconstrained(x, data)[:, None])
+
+        # The order of a matrix's coordinates depends on its type, so only vectors' are named.
+        coordinates = name_coordinates(
+            sizes, {x: s if len(s) < 2 else () for x, s in shapes.items()}
+        )
+        return Termwise(coordinates, [Term("the program", "likelihood")], at)
 
     def _cannot_simulate(self, *_: object) -> NoReturn:
         raise InputError(f"a Stan program can't be simulated forward; {OWN_DATA}.")

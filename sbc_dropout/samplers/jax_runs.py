@@ -19,20 +19,24 @@ TIGHT_SEARCH = {"ftol": 1e-14, "maxls": 50}
 
 
 def compile_runs[Run](
-    target: Target, count: int, run: Callable[[Data, jax.Array], Run]
-) -> Callable[[Data, int], list[Run]]:
-    """From `run(inputs, key)`, a function of a data set and a seed that makes `count` runs."""
+    target: Target, count: int, run: Callable[..., Run], *extras: object
+) -> Callable[..., list[Run]]:
+    """From `run(inputs, key)`, a function of a data set and a seed that makes `count` runs.
+
+    Each run also gets the `extras`, unless the caller gives the first run others.
+    """
     in_precision = partial(jax.enable_x64, target.precision == "float64")
     (example_key,) = _make_keys([0])
     with in_precision():
-        compiled = compile_for_cpu(run, target.example, example_key)
+        compiled = compile_for_cpu(run, target.example, example_key, *extras)
 
-    def run_all(data: Data, seed: int) -> list[Run]:
+    def run_all(data: Data, seed: int, *first_extras: object) -> list[Run]:
         inputs = target.inputs(data)
         seeds = np.random.default_rng(seed).integers(2**62, size=count).tolist()
-        keys = _make_keys(seeds)
+        rests = [first_extras or extras, *[extras] * (count - 1)]
+        runs = zip(_make_keys(seeds), rests, strict=True)
         with in_precision():
-            return jax.device_get([compiled(inputs, key) for key in keys])
+            return jax.device_get([compiled(inputs, key, *rest) for key, rest in runs])
 
     return run_all
 

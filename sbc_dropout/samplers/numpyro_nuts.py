@@ -2,15 +2,18 @@
 
 import math
 from collections.abc import Callable
-from functools import cache
+from functools import lru_cache, partial
 
 import jax
+import jax.numpy as jnp
+import numpy as np
 from numpyro import infer
 
 from sbc_dropout.core.protocols import Target
-from sbc_dropout.core.records import Data, Fitter, Posterior, Settings, Tuning
-from sbc_dropout.frameworks.numpyro_handlers import counted_from_zero
+from sbc_dropout.core.records import Data, Fitter, Posterior, Settings, Tuning, Values
+from sbc_dropout.frameworks.numpyro_handlers import Site, counted_from_zero
 from sbc_dropout.samplers.jax_runs import Draws, compile_runs, stack_runs
+from sbc_dropout.samplers.nuts import KEPT_COMPILED, Run
 from sbc_dropout.samplers.registry import MOST_CORRELATED, NutsOptions
 
 
@@ -21,19 +24,34 @@ def prepare(target: Target, settings: Settings, options: NutsOptions) -> Fitter[
     return Fitter(lambda data, seed: run(data, seed, tuning))
 
 
-def compile_nuts(target: Target, first: Tuning) -> Callable[[Data, int, Tuning], Posterior]:
+def compile_nuts(target: Target, first: Tuning) -> Run:
     """Any tuning but the first is compiled when a fit first asks for it."""
-    compiled = cache(lambda tuning: _compile(target, tuning))
-    compiled(first)
+    _compile(target, first)
 
-    def run(data: Data, seed: int, tuning: Tuning) -> Posterior:
-        samples, divergences = zip(*compiled(tuning)(data, seed), strict=True)
+    def run(data: Data, seed: int, tuning: Tuning, start: Values | None = None) -> Posterior:
+        starts = [{x: np.asarray(start[x], float) for x in _no_start(target)}] if start else []
+        samples, divergences = zip(*_compile(target, tuning)(data, seed, *starts), strict=True)
         return Posterior(stack_runs(samples), sum(map(int, divergences)))
 
     return run
 
 
-def _compile(target: Target, tuning: Tuning) -> Callable[[Data, int], list]:
+def _no_start(target: Target) -> Values:
+    """A discrete parameter needs none, as the first Gibbs step draws it given the others."""
+    shapes, discrete = target.model.signature.shapes, target.model.signature.discrete
+    return {name: np.full(shapes[name], np.nan) for name in shapes if name not in discrete}
+
+
+def _start_at(usual: Callable[[Site], jax.Array | None], start: Values, site: Site) -> object:
+    """NaN stands for no start, so that one compiled run serves with a start and without."""
+    value = usual(site)
+    if value is None or site["name"] not in start:
+        return value
+    return jnp.where(jnp.isnan(start[site["name"]]), value, start[site["name"]])
+
+
+@lru_cache(KEPT_COMPILED)
+def _compile(target: Target, tuning: Tuning) -> Callable[..., list]:
     chains, warmup, draws = tuning.lengths
     signature = target.model.signature
     model: Callable[..., object] = target.model.for_numpyro(target)
@@ -46,10 +64,11 @@ def _compile(target: Target, tuning: Tuning) -> Callable[[Data, int], list]:
     if tuning.correlated:
         size = sum(math.prod(x) for k, x in signature.shapes.items() if k not in signature.discrete)
         settings["dense_mass"] = 0 < size <= MOST_CORRELATED
-        settings["init_strategy"] = infer.init_to_median
+    usual = infer.init_to_median if tuning.correlated else infer.init_to_uniform
 
-    def run_chain(data: Data, key: jax.Array) -> tuple[Draws, jax.Array]:
-        kernel = infer.NUTS(model, **settings)
+    def run_chain(data: Data, key: jax.Array, start: Values) -> tuple[Draws, jax.Array]:
+        strategy = partial(_start_at, usual, start) if tuning.careful else usual
+        kernel = infer.NUTS(model, init_strategy=strategy, **settings)
         if signature.discrete:
             kernel = infer.DiscreteHMCGibbs(kernel)
         mcmc = infer.MCMC(kernel, num_warmup=warmup, num_samples=draws, progress_bar=False)
@@ -58,4 +77,4 @@ def _compile(target: Target, tuning: Tuning) -> Callable[[Data, int], list]:
         divergences = mcmc.get_extra_fields()[diverging].sum()
         return {name: samples[name] for name in target.wanted}, divergences
 
-    return compile_runs(target, chains, run_chain)
+    return compile_runs(target, chains, run_chain, _no_start(target))

@@ -1,17 +1,18 @@
 """The default for users' models: NUTS in the model's own framework, run again if it fails."""
 
 import importlib
-from collections.abc import Callable
-from typing import NamedTuple
+from collections.abc import Callable, Collection
+from functools import partial
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from sbc_dropout.core.protocols import Target
-from sbc_dropout.core.records import Data, Fitter, Lengths, Posterior, Settings, Tuning
+from sbc_dropout.core.records import Data, Fitter, Lengths, Posterior, Settings, Tuning, Values
 from sbc_dropout.samplers.registry import NutsOptions
 from sbc_dropout.stats.diagnostics import RHAT_LIMIT, worst_mixing
 
-_USUAL = Tuning(Lengths(2, 500, 500), target_accept=0.9, careful=True)
+USUAL = Tuning(Lengths(2, 500, 500), target_accept=0.9, careful=True)
 _THOROUGH = Tuning(Lengths(4, 1000, 1000), target_accept=0.95, careful=True)
 _RETRIES = (
     Tuning(Lengths(4, 1000, 1000), target_accept=0.95, careful=True, correlated=True),
@@ -21,12 +22,18 @@ _RETRIES = (
 # diverging often, or by diverging at all and still mixing slowly. Both are shares of the draws.
 _MOST_DIVERGENCES, _LEAST_ESS = 0.002, 0.05
 _HOPELESS_RHAT = 1.4  # after a retry: separate modes, which no length joins
+KEPT_COMPILED = 16  # for an approach and the reference to share
 _MODULES = {"PyMC": "pymc_nuts", "NumPyro": "numpyro_nuts", "Stan": "stan"}
 
-type Run = Callable[[Data, int, Tuning], Posterior]
+
+class Run(Protocol):
+    def __call__(
+        self, data: Data, seed: int, tuning: Tuning, start: Values | None = None
+    ) -> Posterior:
+        """`start` is where the first chain begins. The others begin where the library has it."""
 
 
-class _Attempt(NamedTuple):
+class Attempt(NamedTuple):
     posterior: Posterior
     rhat: float
     ess: float  # this and the next as shares of the draws
@@ -34,41 +41,52 @@ class _Attempt(NamedTuple):
 
 
 def prepare(target: Target, settings: Settings, options: NutsOptions) -> Fitter[Posterior]:
-    signature = target.model.signature
-    usual = _THOROUGH if settings.thorough else _USUAL
+    usual = _THOROUGH if settings.thorough else USUAL
     first = usual._replace(
         lengths=settings.lengths(*usual.lengths),
         target_accept=options.target_accept or usual.target_accept,
     )
-    # Each import loads its framework.
-    module = importlib.import_module(f"{__package__}.{_MODULES[signature.framework]}")
-    run: Run = module.compile_nuts(target, first)
+    run = compile_run(target, first)
     if settings.has_lengths:
         return Fitter(lambda data, seed: run(data, seed, first))
 
-    def attempt(data: Data, seed: int, tuning: Tuning) -> _Attempt:
-        posterior = run(data, seed, tuning)
-        continuous = {x: v for x, v in posterior.draws.items() if x not in signature.discrete}
-        rhat, ess = worst_mixing(continuous)
-        count = tuning.lengths.chains * tuning.lengths.draws
-        return _Attempt(posterior, rhat, ess / count, (posterior.divergences or 0) / count)
-
     def fit(data: Data, seed: int) -> Posterior:
-        last = attempt(data, seed, first)
-        if last.rhat <= RHAT_LIMIT:
-            return last.posterior
-        rng, notes = np.random.default_rng(seed), []
-        diverged = last.divergences > 0
-        for retry, words in zip(_RETRIES, ("a second", "a third and last"), strict=True):
-            accept = max(retry.target_accept or 0, first.target_accept or 0)
-            last = attempt(data, int(rng.integers(2**31)), retry._replace(target_accept=accept))
-            notes.append("needed {} run, of {} × ({:,} + {:,})".format(words, *retry.lengths))
-            diverged |= last.divergences > 0
-            funnel = last.divergences > _MOST_DIVERGENCES or (diverged and last.ess < _LEAST_ESS)
-            if (last.rhat <= RHAT_LIMIT and not funnel) or last.rhat > _HOPELESS_RHAT:
-                break
-        if funnel and last.rhat <= RHAT_LIMIT:
-            notes.append("still showed the signs of a funnel then, and so counts as unconverged")
-        return last.posterior._replace(notes=tuple(notes), retried=True, unconverged=funnel)
+        attempt = partial(make_attempt, partial(run, data), target.model.signature.discrete)
+        last = attempt(seed, first)
+        return last.posterior if last.rhat <= RHAT_LIMIT else retry(attempt, seed, first, last)
 
     return Fitter(fit)
+
+
+def compile_run(target: Target, first: Tuning) -> Run:
+    # Each import loads its framework.
+    module = importlib.import_module(f"{__package__}.{_MODULES[target.model.signature.framework]}")
+    return module.compile_nuts(target, first)
+
+
+def make_attempt(
+    run: Callable[[int, Tuning], Posterior], discrete: Collection[str], seed: int, tuning: Tuning
+) -> Attempt:
+    posterior = run(seed, tuning)
+    rhat, ess = worst_mixing({x: v for x, v in posterior.draws.items() if x not in discrete})
+    count = tuning.lengths.chains * tuning.lengths.draws
+    return Attempt(posterior, rhat, ess / count, (posterior.divergences or 0) / count)
+
+
+def retry(
+    attempt: Callable[[int, Tuning], Attempt], seed: int, first: Tuning, last: Attempt
+) -> Posterior:
+    """Longer runs after the `last`, which failed."""
+    rng, notes = np.random.default_rng(seed), []
+    diverged = last.divergences > 0
+    for tuning, words in zip(_RETRIES, ("a second", "a third and last"), strict=True):
+        accept = max(tuning.target_accept or 0, first.target_accept or 0)
+        last = attempt(int(rng.integers(2**31)), tuning._replace(target_accept=accept))
+        notes.append("needed {} run, of {} × ({:,} + {:,})".format(words, *tuning.lengths))
+        diverged |= last.divergences > 0
+        funnel = last.divergences > _MOST_DIVERGENCES or (diverged and last.ess < _LEAST_ESS)
+        if (last.rhat <= RHAT_LIMIT and not funnel) or last.rhat > _HOPELESS_RHAT:
+            break
+    if funnel and last.rhat <= RHAT_LIMIT:
+        notes.append("still showed the signs of a funnel then, and so counts as unconverged")
+    return last.posterior._replace(notes=tuple(notes), retried=True, unconverged=funnel)

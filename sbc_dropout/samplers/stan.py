@@ -1,11 +1,11 @@
 """Stan's NUTS, by CmdStanPy."""
 
 import math
-from collections.abc import Callable
 
 from sbc_dropout.core.protocols import Target
-from sbc_dropout.core.records import Data, Fitter, Posterior, Settings, Tuning
+from sbc_dropout.core.records import Data, Fitter, Posterior, Settings, Tuning, Values
 from sbc_dropout.frameworks.stan import StanModel
+from sbc_dropout.samplers.nuts import Run
 from sbc_dropout.samplers.registry import MOST_CORRELATED, NutsOptions
 
 
@@ -15,12 +15,12 @@ def prepare(target: Target, settings: Settings, options: NutsOptions) -> Fitter[
     return Fitter(lambda data, seed: run(data, seed, tuning))
 
 
-def compile_nuts(target: Target, first: Tuning) -> Callable[[Data, int, Tuning], Posterior]:
+def compile_nuts(target: Target, first: Tuning) -> Run:
     model = target.model
     assert isinstance(model, StanModel)
     size = sum(map(math.prod, model.signature.shapes.values()))
 
-    def run(data: Data, seed: int, tuning: Tuning) -> Posterior:
+    def run(data: Data, seed: int, tuning: Tuning, start: Values | None = None) -> Posterior:
         chains, warmup, draws = tuning.lengths
         output = model.executable.sample(
             model.data(target.encode(data)),
@@ -28,6 +28,7 @@ def compile_nuts(target: Target, first: Tuning) -> Callable[[Data, int, Tuning],
             chains=chains,
             iter_warmup=max(warmup, 1),
             iter_sampling=draws,
+            inits=start and [start, *[{}] * (chains - 1)],
             adapt_delta=tuning.target_accept,
             metric="dense_e" if tuning.correlated and size <= MOST_CORRELATED else "diag_e",
         )

@@ -62,6 +62,13 @@ def worst_mixing(draws: Values) -> tuple[float, float]:
     return float(found.rhat.max(initial=1.0)), float(found.ess_bulk.min(initial=np.inf))
 
 
+def error_of_means(draws: Values) -> float:
+    """In SDs: the largest Monte Carlo error of a mean or a spread of draws (chain, draw, ...)."""
+    rows = [np.moveaxis(x.reshape(*x.shape[:2], -1), -1, 0) for x in draws.values()]
+    found = diagnose(np.concatenate(rows).astype(float))
+    return float(np.nanmin([found.ess_bulk, found.ess_folded]) ** -0.5)
+
+
 def _normal_scores(draws: Array) -> Array:
     ranks = rankdata(draws.reshape(len(draws), -1), axis=1)
     return ndtri((ranks - 3 / 8) / (ranks.shape[1] + 1 / 4)).reshape(draws.shape)

@@ -11,6 +11,7 @@ import pandas as pd
 from scipy import stats
 
 from sbc_dropout.core.records import Array
+from sbc_dropout.stats.misses import FAR
 from sbc_dropout.stats.scores import to_pit
 from sbc_dropout.stats.uniformity import POWER, normal_scores
 
@@ -31,6 +32,7 @@ class Pair(NamedTuple):
     error: float
     offset: float  # of the medians, in the reference's SDs
     ratio: float  # of the widths
+    beyond: float  # the share of the approach's draws that lie far outside all of the reference's
 
 
 def compare(
@@ -47,7 +49,10 @@ def compare(
         offset = (middle - reference_middle) / (reference_high - reference_low) * 2
         ratio = (high - low) / (reference_high - reference_low)
     contrasts = {name: float(values.mean()) for name, values in _contrasts(position).items()}
-    return Pair(**contrasts, error=np.sqrt(variance), offset=offset, ratio=ratio)
+    with np.errstate(invalid="ignore", over="ignore"):
+        reach = FAR * (ordered[-1] - ordered[0])
+        beyond = float(np.mean((draws < ordered[0] - reach) | (draws > ordered[-1] + reach)))
+    return Pair(**contrasts, error=np.sqrt(variance), offset=offset, ratio=ratio, beyond=beyond)
 
 
 def _quantiles(ordered: Array) -> Array:

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from sbc_dropout.core.records import Array
+from sbc_dropout.core.records import Array, element_names
 from sbc_dropout.stats.diagnostics import diagnose
 from sbc_dropout.stats.misses import find_gap
 
@@ -23,9 +23,8 @@ def flatten(values: Mapping[str, Array], lead: int) -> tuple[list[str], Array]:
     """Names such as `effect[2]`, and an array (quantity, *first `lead` axes)."""
     names, rows = [], []
     for name, value in values.items():
-        for index in np.ndindex(value.shape[lead:]):
-            names.append(f"{name}[{','.join(map(str, index))}]" if index else name)
-            rows.append(value[(..., *index)])
+        names += element_names(name, value.shape[lead:])
+        rows += [value[(..., *index)] for index in np.ndindex(value.shape[lead:])]
     return names, np.array(rows, dtype=float)
 
 

@@ -1,7 +1,7 @@
 """From an approach's fits to its flags and its verdict."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -10,8 +10,9 @@ import pandas as pd
 from scipy import stats
 
 from sbc_dropout.core.records import Array
-from sbc_dropout.stats import guesses, misses, paired, regions, uniformity
+from sbc_dropout.stats import guesses, misses, paired, regions, stopping, uniformity
 from sbc_dropout.stats.accuracy import describe_accuracy
+from sbc_dropout.stats.density_check import DensityFinding
 from sbc_dropout.stats.effects import shift_in_sds
 from sbc_dropout.stats.faults import Fault, Tests, describe_fault, measure
 from sbc_dropout.stats.regions import Finding, Region
@@ -27,7 +28,9 @@ _BLAME = 0.003
 _SELECTIVE_FAILURE = 0.01
 
 SMALL_SHIFT = 0.25
-TOLERATED_TROUBLE = 0.05
+FEWEST_PAIRS = 30  # with an automatic reference; they meet a fault in a tenth of the prior
+_BESIDE_CHECK = 0.85  # of each level above, which leaves the density check its own
+_UNEXPLAINED_MISS, _MOST_BEYOND = 0.01, 0.002
 _TOLERATED_DOUBT = 0.1  # the share of pairs that may be left out, which are the hard ones
 _MOST_COVARIATES = 12
 _SUSPICIOUS, _FOLLOW_UPS = 0.1, 8
@@ -69,13 +72,15 @@ class Judgement:
     detectable_share: float = np.nan  # of data sets with a gross error
     failure_region: Region | None = None
     # What the pairs were taken for: "counted", "disputed" (they differ, and neither side can be
-    # blamed), "unsound" (the reference failed its own tests), or "doubted" (too many left out).
+    # blamed), "unsound" (the reference failed its own tests), "doubted" (too many left out), or
+    # "too few" (under FEWEST_PAIRS, or a truth lies far outside its draws, and may be one of many).
     pairs: str = "counted"
     disputed: tuple[str, ...] = ()  # quantities
     tests_data: bool = True  # by a likelihood, or a quantity of the user's
-    unlearnt: tuple[
-        str, ...
-    ] = ()  # parameters whose draws might be the prior's, for all we can tell
+    unlearnt: tuple[str, ...] = ()  # parameters whose draws might be the prior's
+    cause: str | None = None  # of a bias: "model" (against the simulator) or "sampler"
+    is_sure: bool = False  # more simulations would not be worth their cost
+    pairs_are_futile: bool = False  # so many were left out that no more of them would count
 
 
 class Reference(NamedTuple):
@@ -84,40 +89,86 @@ class Reference(NamedTuple):
     # What its own ranks prove of it. None for a reference that is known to be exact.
     own: tuple[Evidence, Judgement] | None = None
     follow_ups: pd.DataFrame | None = None  # further pairs, of `choose_follow_ups`
+    # Of an automatic reference: the shift that the check of its density could have missed.
+    vouched: float | None = None
+
+    @property
+    def asked(self) -> int:
+        return self.pairs["simulation"].nunique() + self.left_out
 
 
-def judge(evidence: Evidence, reference: Reference | None = None) -> Judgement:
-    failure_region = _find_selective_failure(evidence)
+class Stages(NamedTuple):
+    """What else an approach's run did, or might have done, that could raise a false alarm."""
+
+    looks: int = 1
+    checked: bool = False  # whether any density was
+    density: DensityFinding = DensityFinding()  # of its own model
+
+    @property
+    def share(self) -> float:
+        """Of each level, for one look."""
+        return (_BESIDE_CHECK if self.checked else 1.0) / self.looks
+
+
+_ONE_STAGE = Stages()
+
+
+def judge(
+    evidence: Evidence, reference: Reference | None = None, stages: Stages = _ONE_STAGE
+) -> Judgement:
+    judgement = _judge_fits(evidence, reference, stages.share)
+    density = stages.density
+    if density.flagged and (judgement.faults or not density.may_be_filtered):
+        return replace(judgement, verdict="biased", cause="model", is_sure=True)
+    if density.flagged and judgement.verdict != "unconverged":
+        return replace(judgement, verdict="inconclusive", is_sure=True)
+    # An approach with no model of its own was held to the reference's.
+    vouched = reference.vouched if reference and reference.vouched else np.inf
+    if judgement.verdict == "biased" and min(density.detectable_shift, vouched) <= SMALL_SHIFT:
+        unchecked = bool(density.unavailable) or SMALL_SHIFT < density.detectable_shift < np.inf
+        return judgement if unchecked else replace(judgement, cause="sampler")
+    return judgement
+
+
+def _judge_fits(evidence: Evidence, reference: Reference | None, share: float) -> Judgement:
+    failure_region = _find_selective_failure(evidence, share)
     fits = max(evidence.failed.size, evidence.ranks["simulation"].nunique())
     troubled = int(evidence.failed.sum()) + evidence.unconverged
-    broken = troubled > TOLERATED_TROUBLE * fits or failure_region is not None
+    broken = troubled > stopping.TOLERATED_TROUBLE * fits or failure_region is not None
+    hopeless = failure_region is not None or stopping.has_surely_too_much_trouble(troubled, fits)
     if evidence.ranks.empty:
         nothing = pd.DataFrame({"quantity": [], "flagged": np.zeros(0, dtype=bool)})
-        return Judgement("unconverged" if broken else "inconclusive", nothing, {})
-    status, pairs_of = _usable_pairs(reference)
+        return Judgement("unconverged" if broken else "inconclusive", nothing, {}, is_sure=hopeless)
+    status, pairs_of = _usable_pairs(evidence, reference)
     count = len(uniformity.RANK_TESTS) * len(evidence.names)
     count += len(paired.PAIRED_TESTS) * len(pairs_of)
-    tests = _run_tests(evidence, pairs_of, count)
-    disputed = _find_dispute(tests, pairs_of, reference)
-    if disputed:
+    tests = _run_tests(evidence, pairs_of, count, share)
+    disputed = _find_dispute(tests, pairs_of, reference, status, share)
+    if disputed and status != "doubted":
         status = "disputed"
     table, faults = _tabulate(evidence, tests, pairs_of, blames=not disputed)
-    level = FALSE_ALARMS / count
+    level = FALSE_ALARMS * share / count
     proving = reference if status == "counted" else None
     table["detectable_shift"] = _detectable_shifts(evidence, pairs_of, proving, level)
     shift = table.loc[table["quantity"].isin(evidence.parameters), "detectable_shift"].max()
     unlearnt = _find_unlearnt(evidence)
+    # Nobody chose an automatic reference, so a dispute with it only leaves the verdict to ranks.
+    is_automatic = reference is not None and reference.vouched is not None
+    verdict = decide(broken, bool(faults), bool(unlearnt or (disputed and not is_automatic)), shift)
+    clean = verdict == "faithful" and stopping.has_surely_little_trouble(troubled, fits)
     return Judgement(
-        verdict=decide(broken, bool(faults), bool(disputed or unlearnt), shift),
+        verdict=verdict,
         quantities=table.join(describe_accuracy(evidence.ranks), on="quantity"),
         faults=faults,
         detectable_shift=shift,
-        detectable_share=_detectable_share(evidence, level),
+        detectable_share=_detectable_share(evidence, level, share),
         failure_region=failure_region,
         pairs=status,
         disputed=disputed,
         unlearnt=unlearnt,
         tests_data=evidence.has_own_test_of_data,
+        is_sure=hopeless or clean or (bool(faults) and not broken),
+        pairs_are_futile=status == "unsound" or _share_left_out(reference) > 2 * _TOLERATED_DOUBT,
     )
 
 
@@ -165,25 +216,42 @@ def _find_unlearnt(evidence: Evidence) -> tuple[str, ...]:
     return tuple(name for name in by_variable.index[~by_variable] if name != guesses.QUANTITY)
 
 
-def _find_selective_failure(evidence: Evidence) -> Region | None:
+def _find_selective_failure(evidence: Evidence, share: float) -> Region | None:
     if not evidence.failed.any():
         return None
     found = regions.locate(evidence.failed, evidence.circumstances)
-    return found.region if found.p_value < _SELECTIVE_FAILURE else None
+    return found.region if found.p_value < share * _SELECTIVE_FAILURE else None
 
 
-def _usable_pairs(reference: Reference | None) -> tuple[str, dict[str, pd.DataFrame]]:
+def _usable_pairs(
+    evidence: Evidence, reference: Reference | None
+) -> tuple[str, dict[str, pd.DataFrame]]:
     if reference is None:
         return "counted", {}
-    if reference.own and reference.own[1].verdict in ("biased", "unconverged"):
+    # An automatic reference's unconverged fits are the ones that it leaves out.
+    unsound = ("biased",) if reference.vouched else ("biased", "unconverged")
+    if reference.own and reference.own[1].verdict in unsound:
         return "unsound", {}
     pairs = reference.pairs.assign(at_random=True)
     if reference.follow_ups is not None and len(reference.follow_ups):
         pairs = pd.concat([pairs, reference.follow_ups.assign(at_random=False)])
     by_quantity = pairs.groupby("quantity")
     pairs_of = {str(name): rows for name, rows in by_quantity if rows["at_random"].sum() > 1}
-    asked = reference.pairs["simulation"].nunique() + reference.left_out
-    return "doubted" if reference.left_out > _TOLERATED_DOUBT * asked else "counted", pairs_of
+    if _share_left_out(reference) > _TOLERATED_DOUBT:
+        return "doubted", pairs_of
+    few = reference.asked < FEWEST_PAIRS or _has_unexplained_miss(evidence)
+    return "too few" if reference.vouched and few else "counted", pairs_of
+
+
+def _share_left_out(reference: Reference | None) -> float:
+    return reference.left_out / max(reference.asked, 1) if reference else 0.0
+
+
+def _has_unexplained_miss(evidence: Evidence) -> bool:
+    """One miss is too little to flag, but too much to vouch for an approach."""
+    c = evidence.columns
+    p_values = map(misses.quantity_p_value, c["gap"], c["gap_is_truth"], c["max_rank"])
+    return min(p_values) < _UNEXPLAINED_MISS
 
 
 def _typical_ess(evidence: Evidence) -> Array:
@@ -198,7 +266,7 @@ def _covariates(evidence: Evidence, ess: Array) -> list[regions.Covariate]:
 
 
 def _run_tests(
-    evidence: Evidence, pairs_of: Mapping[str, pd.DataFrame], count: int
+    evidence: Evidence, pairs_of: Mapping[str, pd.DataFrame], count: int, share: float
 ) -> dict[str, Tests]:
     """By quantity. Each p-value is corrected for all tests, and flags below FALSE_ALARMS."""
     c, quantities = evidence.columns, len(evidence.names)
@@ -210,7 +278,7 @@ def _run_tests(
     pooled, missed = misses.pooled_p_value(c["gap"], c["gap_is_truth"], c["max_rank"])
 
     def corrected(finding: Finding, level: float) -> Finding:
-        return finding._replace(p_value=finding.p_value * quantities * FALSE_ALARMS / level)
+        return finding._replace(p_value=finding.p_value * quantities * FALSE_ALARMS / level / share)
 
     tests = {}
     for i, name in enumerate(evidence.names):
@@ -222,13 +290,15 @@ def _run_tests(
             "misses": misses.quantity_p_value(c["gap"][i], c["gap_is_truth"][i], c["max_rank"][i]),
         }
         of_ranks |= {test: len(outer) * p for test, p in outer.items()}
-        of_ranks = {test: count * p for test, p in of_ranks.items()}
+        of_ranks = {test: count / share * p for test, p in of_ranks.items()}
         if missed[i]:
-            of_ranks["misses"] = min(of_ranks["misses"], pooled * FALSE_ALARMS / _POOLED_MISSES)
+            of_ranks["misses"] = min(
+                of_ranks["misses"], pooled * FALSE_ALARMS / _POOLED_MISSES / share
+            )
         own = corrected(regions.scan_shift(z[i], covariates[i], ess[i]), _OWN_REGIONS)
         finding = min(own, corrected(elsewhere[i], _OTHER_REGIONS), key=lambda f: f.p_value)
         of_pairs = paired.paired_p_values(pairs_of[name]) if name in pairs_of else {}
-        of_pairs = {test: count * p for test, p in of_pairs.items()}
+        of_pairs = {test: count / share * p for test, p in of_pairs.items()}
         tests[name] = Tests(of_ranks | {"region": finding.p_value}, of_pairs, finding, leading)
     return tests
 
@@ -238,13 +308,21 @@ def _failing(p_values: Mapping[str, float]) -> list[str]:
 
 
 def _find_dispute(
-    tests: Mapping[str, Tests], pairs_of: Mapping[str, pd.DataFrame], reference: Reference | None
+    tests: Mapping[str, Tests],
+    pairs_of: Mapping[str, pd.DataFrame],
+    reference: Reference | None,
+    status: str,
+    share: float,
 ) -> tuple[str, ...]:
     """The quantities in which the pairs differ, unless the truths show the approach to be wrong."""
     differing = {name: failed for name, each in tests.items() if (failed := _failing(each.pairs))}
     if not differing or reference is None or reference.own is None:
         return ()
     if any(_failing(each.ranks) for each in tests.values()):
+        return ()
+    # Draws where the reference never went may be in a mode that it missed.
+    beyond = max(pairs["beyond"].mean() for pairs in pairs_of.values())
+    if reference.vouched and status != "doubted" and beyond <= _MOST_BEYOND:
         return ()
     ranks = reference.own[0].ranks.set_index(["quantity", "simulation"])["position"]
     trials = [
@@ -254,7 +332,7 @@ def _find_dispute(
     ]
     # One trial decides, chosen by its power, which does not depend on the truths.
     decisive = max(trials, key=lambda trial: trial.power)
-    return () if decisive.p_value < _BLAME else tuple(differing)
+    return () if decisive.p_value < share * _BLAME else tuple(differing)
 
 
 def _tabulate(
@@ -296,7 +374,8 @@ def _detectable_shifts(
     reference: Reference | None,
     level: float,
 ) -> list[float]:
-    """By ranks or by pairs. Pairs can't see what the reference's own ranks would have missed."""
+    """By ranks or by pairs. Pairs can't see a fault that the reference shares: what its own ranks
+    would have missed or, if it is automatic, what the check of its density would have."""
     c, shifts = evidence.columns, []
     unproved = (
         reference.own[1].quantities.set_index("quantity") if reference and reference.own else None
@@ -306,17 +385,20 @@ def _detectable_shifts(
         seen = shift_in_sds(uniformity.shift_seen_by_ranks(c["max_rank"][i], level), ties)
         if reference and name in pairs_of:
             by_pairs = shift_in_sds(paired.shift_seen_by_pairs(pairs_of[name], level), ties)
-            by_pairs += 0.0 if unproved is None else unproved["detectable_shift"][name]
+            if reference.vouched:
+                by_pairs = float(np.maximum(by_pairs, reference.vouched))
+            elif unproved is not None:
+                by_pairs += unproved["detectable_shift"][name]
             seen = float(np.fmin(seen, by_pairs))
         shifts.append(seen)
     return shifts
 
 
-def _detectable_share(evidence: Evidence, level: float) -> float:
+def _detectable_share(evidence: Evidence, level: float, share: float) -> float:
     """The share of data sets with a gross error that would probably have been seen."""
     c = evidence.columns
     needed = max(
-        misses.misses_needed(c["gap"][i], c["max_rank"][i], level / 3, _POOLED_MISSES)
+        misses.misses_needed(c["gap"][i], c["max_rank"][i], level / 3, share * _POOLED_MISSES)
         for i in range(len(evidence.parameters))
     )
     fits = c["gap"].shape[1]

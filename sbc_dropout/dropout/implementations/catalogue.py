@@ -51,6 +51,7 @@ IMPLEMENTATIONS = {
         "The summed-out model in NumPyro.",
         _TUNED,
         framework="NumPyro",
+        checked=True,
     ),
     "pymc_marginal": Implementation(
         f"{__package__}.pymc_marginal",
@@ -58,6 +59,7 @@ IMPLEMENTATIONS = {
         "The summed-out model in PyMC.",
         _TUNED,
         framework="PyMC",
+        checked=True,
     ),
     "pymc_discrete": Implementation(
         f"{__package__}.pymc_discrete",
@@ -91,6 +93,8 @@ IMPLEMENTATIONS = {
         _TUNED,
         framework="PyMC",
         extra=Extra("auto", "pymc-extras"),
+        checked=True,
+        checked_size=100,
     ),
     "stan": Implementation(
         f"{__package__}.stan",
@@ -98,6 +102,7 @@ IMPLEMENTATIONS = {
         "The summed-out model in Stan.",
         {"started_nuts": _STAN},
         framework="Stan",
+        checked=True,
     ),
     "jags": Implementation(
         f"{__package__}.jags",

@@ -1,0 +1,201 @@
+"""The density check in a worker: blocks of simulations, probed and tallied."""
+
+import time
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property
+from itertools import compress
+from typing import NamedTuple
+
+import numpy as np
+
+from sbc_dropout.calibration.plan import BLOCK, CheckJob
+from sbc_dropout.calibration.sharing import shared_study, shared_target
+from sbc_dropout.core import limits
+from sbc_dropout.core.errors import InputError, SetupError, describe
+from sbc_dropout.core.protocols import Slice, Term, Termwise
+from sbc_dropout.core.records import Array, Simulation, Tally
+from sbc_dropout.engine import reads
+from sbc_dropout.engine.fit import CheckedBlock, Fit
+from sbc_dropout.engine.orders import Repeat
+from sbc_dropout.stats import gains
+from sbc_dropout.stats.balance import Design
+from sbc_dropout.stats.density_check import judge_density
+from sbc_dropout.stats.steps import pilot_size
+
+_LOOKS = 12  # simulations that show which terms depend on what
+_FEWEST_USABLE = 24
+_MOST_REJECTED = 0.005  # Beyond that share, the truths no longer follow the prior.
+
+
+class _UnavailableError(Exception):
+    """The model is no worse for it, but its density can't be checked."""
+
+
+class _Pair(NamedTuple):
+    simulation: Simulation
+    at: Slice
+    usable: bool
+    impossible: tuple[str, ...]  # the parameters or terms that rule it out
+
+
+class _Pilot(NamedTuple):
+    design: Design | None
+    tally: Tally  # with all that the blocks share
+
+
+class CheckRunner:
+    batch = 1
+
+    def __init__(self, job: CheckJob) -> None:
+        if job.has_user_code:
+            reads.watch()
+        self._job = job = replace(job, study=shared_study(job.study))
+        self._first = job.simulate(0)  # A broken study stops the run here.
+        try:
+            self._pilot = self._learn()
+        except _UnavailableError as reason:
+            self._pilot = _Pilot(None, Tally(unavailable=str(reason)))
+
+    @cached_property
+    def _density(self) -> Termwise:
+        job = self._job
+        target = shared_target(job.state, job.study, job.settings)
+        if target.rebuild:
+            raise _UnavailableError("the model is built anew from each data set")
+        shapes, truth = target.model.signature.shapes, self._first.truth
+        if lacking := [x for x in shapes if x not in truth or truth[x].shape != shapes[x]]:
+            raise _UnavailableError(f"the simulations have no value for its '{lacking[0]}'")
+        if sum(truth[name].size for name in shapes) > limits.CHECKED_PARAMETERS:
+            raise _UnavailableError(f"it has over {limits.CHECKED_PARAMETERS:,} parameters")
+        try:
+            return target.model.termwise(target, self._first)
+        except InputError as error:
+            raise _UnavailableError(str(error).rstrip(".")) from None
+
+    @cached_property
+    def _pilot_size(self) -> int:
+        return pilot_size(len(self._density.coordinates))
+
+    def _pair(self, index: int) -> _Pair:
+        density, simulation = self._density, self._job.simulate(index)
+        at = density.at(simulation)
+        if not np.isfinite(at.origin).all():  # An infinite one is on its bound, by rounding.
+            outside = (x.variable for x in compress(density.coordinates, np.isnan(at.origin)))
+            return _Pair(simulation, at, False, tuple(dict.fromkeys(outside)))
+        values = at.evaluate(at.origin[None])[0]
+        ruling = [
+            term.variable or term.name
+            for term, value in zip(density.terms, values, strict=True)
+            if not value > -np.inf
+        ]
+        return _Pair(simulation, at, bool(np.isfinite(values).all()), tuple(ruling))
+
+    def _learn(self) -> _Pilot:
+        density, origin = self._density, self._job.study.origin
+        if origin.datasets is not None and origin.datasets < 2 * self._pilot_size:
+            raise _UnavailableError(f"it needs {2 * self._pilot_size:,} data sets or more")
+        pairs = list(map(self._pair, range(self._pilot_size)))
+        usable = [pair for pair in pairs if pair.usable]
+        variables = dict.fromkeys((each.variable for each in density.coordinates), ())
+        if len(usable) < _FEWEST_USABLE:
+            return _Pilot(None, Tally(terms=dict(variables)))
+        slices = [pair.at for pair in usable]
+        rejected = sum(pair.simulation.rejected for pair in pairs) / len(pairs)
+        prior = _find_prior(density.terms, slices[:_LOOKS])
+        prior &= origin.from_prior and rejected <= _MOST_REJECTED
+        design = Design(density, slices, prior)
+        numbers = sum(map(np.size, self._first.data.values())) / len(self._first.data)
+        return _Pilot(
+            design,
+            Tally(
+                probes=design.probes,
+                terms={x: self._entered_by(x, design, slices[:_LOOKS]) for x in variables},
+                prior=tuple(x.name for x, its in zip(density.terms, prior, strict=True) if its),
+                cost=design.evaluations * (numbers + len(density.coordinates)),
+                error=origin.error,
+                may_be_filtered=origin.may_be_filtered,
+            ),
+        )
+
+    def _block(self, variable: str) -> Array:
+        return np.flatnonzero([each.variable == variable for each in self._density.coordinates])
+
+    def _entered_by(self, name: str, design: Design, slices: Sequence[Slice]) -> tuple[str, ...]:
+        step, block = np.zeros(design.lengths.size), self._block(name)
+        sizes = design.lengths[block] * np.linspace(1, 2, block.size)
+        step[block] = np.ceil(sizes) if self._density.coordinates[block[0]].discrete else sizes
+        values = np.array([at.evaluate(at.origin + np.outer((0, 1, -1), step)) for at in slices])
+        moved = np.isfinite(values) & ~np.isclose(values, values[:, :1], rtol=1e-12, atol=0)
+        entered = zip(self._density.terms, moved.any(axis=(0, 1)), strict=True)
+        return tuple(term.name for term, its in entered if its)
+
+    def run(self, indices: Sequence[int]) -> list[Fit]:
+        blocks: list[Fit] = []
+        for index in indices:
+            start = time.perf_counter()
+            try:
+                tally = self._tally(index)
+            except SetupError:
+                raise
+            except InputError as error:  # The fits will meet it too, and count it.
+                tally = Tally(unavailable=describe(error).rstrip("."))
+            blocks.append(CheckedBlock(index, time.perf_counter() - start, tally))
+        return blocks
+
+    def _tally(self, block: int) -> Tally:
+        design, tally = self._pilot
+        if tally.unavailable:
+            return tally
+        first, count = self._pilot_size + block * BLOCK, self._job.study.origin.datasets
+        indices = range(first, min(first + BLOCK, count or first + BLOCK))
+        sums = design.blank() if design else tally.sums
+        impossible = Counter[str]()
+        slices: list[Slice] = []
+        left_out = 0
+        for index in indices:
+            pair = self._pair(index)
+            impossible.update(pair.impossible)
+            left_out += not pair.usable
+            if design and pair.usable:
+                sums += design.tally(pair.at, index)
+                slices += [pair.at] * (len(slices) < gains.SIMULATIONS)
+        tally = replace(
+            tally, simulations=len(indices), left_out=left_out, impossible=impossible, sums=sums
+        )
+        return self._with_gains(tally, design, slices) if design and block == 0 else tally
+
+    def _with_gains(self, tally: Tally, design: Design, slices: Sequence[Slice]) -> Tally:
+        symptoms = judge_density([tally]).symptoms
+        blocks = {x.probe.variable: self._block(x.probe.variable) for x in symptoms}
+        if len(blocks) < 2:
+            return tally
+        whole = np.array([each.discrete for each in self._density.coordinates])
+        return replace(tally, gains=gains.find_gains(slices, blocks, design.lengths, whole))
+
+    def repeat(self, stored: Fit) -> Repeat:
+        assert isinstance(stored, CheckedBlock)
+        old, new = stored.tally, self._tally(stored.simulation)
+        same = (old.probes, old.unavailable, old.impossible) == (
+            new.probes,
+            new.unavailable,
+            new.impossible,
+        )
+        return Repeat.SAME if same and np.allclose(old.sums, new.sums) else Repeat.CHANGED
+
+    def circumstances(self, index: int) -> dict[str, float]:
+        return {}
+
+
+def _find_prior(terms: Sequence[Term], slices: Sequence[Slice]) -> Array:
+    """A mask of the terms that are the truths' own distribution. None, if that is in doubt."""
+    own = np.array([at.evaluate(at.origin[None])[0] for at in slices])
+    others = np.array([at.evaluate(slices[0].origin[None])[0] for at in slices])
+    free_of_data = np.isclose(others, others[0], rtol=1e-12, atol=0).all(axis=0)
+    kinds = np.array([term.kind for term in terms])
+    declared = np.isin(kinds, ("prior", "improper"))
+    potentials = (kinds == "potential") & free_of_data
+    # Beside proper priors, a potential that is no constraint may be the likelihood's normaliser.
+    in_doubt = (potentials & own.any(axis=0)).any() and "improper" not in kinds
+    return (declared | potentials) & (free_of_data[declared].all() and not in_doubt)

@@ -1,0 +1,84 @@
+"""A calibration's stages: the density check, then rounds of fits until each verdict is sure."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+
+from sbc_dropout.calibration import rounds
+from sbc_dropout.calibration.checking import check_densities
+from sbc_dropout.calibration.collecting import find_follow_ups, judge_approaches
+from sbc_dropout.calibration.manifest import CheckEntry
+from sbc_dropout.calibration.plan import Approach, Plan, Statement
+from sbc_dropout.engine.running import Engine
+from sbc_dropout.stats.density_check import DensityFinding
+from sbc_dropout.stats.verdicts import SMALL_SHIFT, Judgement
+
+type _Checks = Mapping[str, tuple[CheckEntry, DensityFinding]]  # by key
+
+
+def conduct(plan: Plan, engine: Engine) -> Plan:
+    """Make the fits, and return the plan as it ended. No choice depends on the workers."""
+    statements = (x for each in plan.approaches for x in (each.own, each.study) if x)
+    checks = check_densities(statements, plan.checked_simulations, engine)
+    plan = replace(plan, approaches=tuple(_checked(x, checks, plan) for x in plan.approaches))
+    while True:
+        plan = _fit(plan, engine)
+        if not any(approach.may_go_on for approach in plan.approaches):
+            return plan
+        judgements = judge_approaches(engine.store, plan.manifest(1))
+        if (following := _next_round(plan, judgements)) is None:
+            return plan
+        plan = following
+
+
+def _checked(approach: Approach, checks: _Checks, plan: Plan) -> Approach:
+    """The study's model is the first choice of reference, since all approaches can share it."""
+    has_reference = plan.reference is not None and not plan.is_named_reference(approach)
+    candidates = (approach.study, approach.own) if plan.makes_reference else ()
+    found = [] if has_reference else _available(candidates, checks)
+    sound = [each for each in found if each[2].detectable_shift <= SMALL_SHIFT]
+    sound = [each for each in sound if not each[2].flagged]
+    if sound:
+        approach = replace(approach, automatic=sound[0][0].reference, reference_check=sound[0][1])
+    elif found:
+        approach = replace(approach, reference_check=found[0][1])
+    for _, entry, finding in _available([approach.own], checks):
+        approach = replace(approach, check=entry)
+        if finding.flagged and approach.looks:
+            count = min(rounds.TO_ILLUSTRATE, approach.simulations)
+            approach = replace(approach, simulations=count, stopped=True)
+    return approach
+
+
+def _available(
+    statements: Iterable[Statement | None], checks: _Checks
+) -> list[tuple[Statement, CheckEntry, DensityFinding]]:
+    return [(x, *checks[x.check.key]) for x in statements if x and x.check.key in checks]
+
+
+def _fit(plan: Plan, engine: Engine) -> Plan:
+    manifest = plan.manifest(engine.workers.slots())
+    engine.run(plan.orders(), manifest.model_dump_json())
+    if plan.follows_up:
+        plan = plan.with_follow_ups(find_follow_ups(engine.store, manifest))
+        engine.run(plan.follow_up_orders(), plan.manifest(manifest.workers).model_dump_json())
+    return plan
+
+
+def _next_round(plan: Plan, judgements: Mapping[str, Judgement]) -> Plan | None:
+    unsure = [x.label for x in plan.approaches if x.may_go_on and not judgements[x.label].is_sure]
+    if not unsure:
+        return None
+    approaches = (_advanced(x, judgements[x.label], plan, unsure) for x in plan.approaches)
+    return replace(plan, approaches=tuple(approaches))
+
+
+def _advanced(
+    approach: Approach, judgement: Judgement, plan: Plan, unsure: Sequence[str]
+) -> Approach:
+    # What the others' pairs prove depends on what is proved of the approach that they are held to.
+    is_needed = plan.is_named_reference(approach) and judgement.verdict == "faithful"
+    if not (approach.may_go_on and (approach.label in unsure or is_needed)):
+        return replace(approach, stopped=True)
+    if judgement.pairs_are_futile and (reference := plan.reference_for(approach)):
+        approach = replace(approach, most_pairs=reference.simulations)
+    return replace(approach, simulations=min(n for n in approach.looks if n > approach.simulations))

@@ -1,0 +1,52 @@
+"""What the frameworks share in giving a log density term by term."""
+
+import math
+from collections.abc import Callable, Collection, Mapping
+from typing import Any
+
+import numpy as np
+
+from sbc_dropout.core.protocols import Coordinate
+from sbc_dropout.core.records import Array, Data, Shape, element_names
+
+_NUMBERS_AT_ONCE = 200_000  # so that a batch stays in the processor's cache
+
+
+def name_coordinates(
+    sizes: Mapping[str, int], shapes: Mapping[str, Shape], discrete: Collection[str] = ()
+) -> list[Coordinate]:
+    """A transform such as a simplex's leaves no coordinate that stands for one element."""
+    return [
+        Coordinate(variable, name, variable in discrete)
+        for variable, size in sizes.items()
+        for name in (
+            element_names(variable, shapes[variable])
+            if size == math.prod(shapes[variable])
+            else [variable] * size
+        )
+    ]
+
+
+def in_batches(
+    terms: Callable[[Any, Data], Any], size: int, example: Data
+) -> Callable[[Data], Callable[[Array], Array]]:
+    """From a JAX function of one point and the data: given data, a function of many points."""
+    import jax
+
+    from sbc_dropout.frameworks.jax_setup import CPU
+
+    numbers = size + max(map(np.size, example.values()), default=0)
+    batch = int(np.clip(min(2 * size + 1, _NUMBERS_AT_ONCE // numbers), 16, 128))
+    example_points = jax.device_put((np.zeros((batch, size)), example), CPU)
+    compiled = jax.jit(jax.vmap(terms, (0, None))).lower(*example_points).compile()
+
+    def given(data: Data) -> Callable[[Array], Array]:
+        held = jax.device_put(data, CPU)
+
+        def evaluate(points: Array) -> Array:
+            padded = np.resize(points, (math.ceil(len(points) / batch), batch, size))
+            return np.concatenate([compiled(some, held) for some in padded])[: len(points)]
+
+        return evaluate
+
+    return given
