@@ -1,6 +1,7 @@
 """How often the checker is wrong: its false alarms, and its power against planted faults.
 
-Name parts to run only those: false_alarms, power, references, rare, failures, discrete, large.
+Name parts to run only those: false_alarms, power, rounds, references,
+rare, failures, discrete, large.
 """
 
 import multiprocessing
@@ -48,6 +49,12 @@ def regression(simulations, references, rng, **faults):
     return verdicts | {"simuk": _simuk_flags(fits.unthinned_ranks)}
 
 
+def in_rounds(references, rng, **faults):
+    fits = _pool(**{"fault": None, "autocorrelation": 0.0, "reference_fault": None} | faults)
+    order = rng.permutation(POOL)
+    return {f"{each or 'no'} reference": fits.in_rounds(order, each).verdict for each in references}
+
+
 def many_fits(autocorrelation, rng):
     """The data say nothing here, so the estimates differ by noise alone: the hard case."""
     evidence, ranks = planted.shared_chain_ranks(rng.normal(size=(5000, 3)), autocorrelation, rng)
@@ -90,6 +97,7 @@ def binary(chance, sign, rng):
     return {"no reference": judge(planted.binary_ranks(400, chance, believed, rng)).verdict}
 
 
+AUTOMATIC = ("automatic", None)
 ALL = ("exact", "named", None)
 # By part: the title, the simulations, the repeats, and a function of a generator.
 CASES = {
@@ -103,6 +111,24 @@ CASES = {
         ("right, autocorrelated draws", 5000, 500, partial(many_fits, 0.9)),
     ],
     "power": [(fault, 40, 200, partial(regression, 40, ALL, fault=fault)) for fault in FAULTS],
+    "rounds": [
+        *(
+            (f"right, {kind}", "rounds", 1000, partial(in_rounds, ways, **faults))
+            for kind, ways, faults in (
+                ("independent draws", AUTOMATIC, {}),
+                ("autocorrelated draws", AUTOMATIC, {"autocorrelation": 0.8}),
+                (
+                    "both autocorrelated",
+                    ["automatic"],
+                    {"autocorrelation": 0.8, "reference_fault": "slow"},
+                ),
+            )
+        ),
+        *(
+            (fault, "rounds", 200, partial(in_rounds, ["automatic"], fault=fault))
+            for fault in (*FAULTS, *RARE)
+        ),
+    ],
     "references": [
         (title, n, 500, partial(regression, n, ["named"], fault=own, reference_fault=theirs))
         for title, own, theirs in (
@@ -145,7 +171,7 @@ def run_case(part, index):
         shares = {verdict: np.mean(verdicts == verdict) for verdict in shown}
         text = ", ".join(f"{v} {x:.1%}" for v, x in shares.items() if x or v != "unconverged")
         cells.append(f"{way}: {text}")
-    return title, f"{simulations:,}", f"{repeats:,}", *cells
+    return title, str(simulations), f"{repeats:,}", *cells
 
 
 if __name__ == "__main__":

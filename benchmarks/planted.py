@@ -11,11 +11,13 @@ import pandas as pd
 from scipy import stats
 from scipy.signal import lfilter
 
+from sbc_dropout.calibration.rounds import CAP, FEWEST, plan_looks
 from sbc_dropout.stats import scores
 from sbc_dropout.stats.accuracy import add_z_and_contraction
+from sbc_dropout.stats.density_check import DensityFinding
 from sbc_dropout.stats.misses import find_gap
 from sbc_dropout.stats.paired import Pair, compare
-from sbc_dropout.stats.verdicts import Evidence, Reference, choose_follow_ups, judge
+from sbc_dropout.stats.verdicts import Evidence, Reference, Stages, choose_follow_ups, judge
 
 NAMES = ("intercept", "slope", "log_likelihood")
 DESIGN = np.column_stack([np.ones(20), np.linspace(0, 2, 20)])
@@ -37,6 +39,7 @@ def faulty_posterior(y, fault, index):
     step = np.sqrt(np.diag(covariance)) * [1, -1]
     return {
         None: (mean, covariance),
+        "slow": (mean, covariance),  # a reference that is right, but autocorrelated
         "shift of 0.3 SD": (mean + 0.3 * step, covariance),
         "shift of 0.45 SD": (mean + 0.45 * step, covariance),
         "shift of 0.8 SD": (mean + 0.8 * step, covariance),
@@ -102,6 +105,21 @@ class Fits(NamedTuple):
             return judge(evidence, Reference(self.pairs, own=(own, judge(own))))
         return judge(evidence)
 
+    def in_rounds(self, order, reference):
+        """As a default run of a model that passed its density check, with an "automatic"
+        reference or None. `order` is that of the simulations."""
+        looks = plan_looks(FEWEST, CAP)
+        stages = Stages(len(looks), True, DensityFinding(detectable_shift=0.11))
+        for count in looks:
+            paired, held_to = self.choose(order[: min(count, 100)]), None
+            if reference:
+                own = evidence_of(paired.reference_ranks)
+                held_to = Reference(paired.pairs, own=(own, judge(own)), vouched=0.11)
+            judgement = judge(evidence_of(self.choose(order[:count]).ranks), held_to, stages)
+            if judgement.is_sure:
+                break
+        return judgement
+
 
 def fit_all(simulations, fault, rng, autocorrelation=0.0, reference_fault=None):
     own, theirs, pairs, unthinned = [], [], [], []
@@ -109,13 +127,16 @@ def fit_all(simulations, fault, rng, autocorrelation=0.0, reference_fault=None):
         theta = rng.standard_normal(2)
         y = DESIGN @ theta + rng.standard_normal(len(DESIGN))
         draws = sample(*faulty_posterior(y, fault, index), y, rng, autocorrelation)
-        reference = sample(*faulty_posterior(y, reference_fault, index), y, rng)
+        slowness = 0.8 * (reference_fault == "slow")
+        reference = sample(*faulty_posterior(y, reference_fault, index), y, rng, slowness)
         own.append(scores.score(with_log_likelihood(theta, y), draws, rng))
         theirs.append(scores.score(with_log_likelihood(theta, y), reference, rng))
         unthinned.append((draws[:2] < theta[:, None, None]).sum(axis=(1, 2)))
-        ess = np.fmin(own[-1][:, scores.ESS_BULK], own[-1][:, scores.ESS_FOLDED])
-        for name, x, each, other in zip(NAMES, draws, ess, reference, strict=True):
-            pairs.append((index, name, *compare(x.ravel(), each, other.ravel(), other.size, rng)))
+        ess = (
+            np.fmin(x[-1][:, scores.ESS_BULK], x[-1][:, scores.ESS_FOLDED]) for x in (own, theirs)
+        )
+        for name, x, other, each, other_ess in zip(NAMES, draws, reference, *ess, strict=True):
+            pairs.append((index, name, *compare(x.ravel(), each, other.ravel(), other_ess, rng)))
     pairs = pd.DataFrame(pairs, columns=["simulation", "quantity", *Pair._fields])
     return Fits(rank_table(own, NAMES), rank_table(theirs, NAMES), pairs, np.array(unthinned))
 

@@ -1,4 +1,5 @@
 import json
+import math
 import subprocess
 import sys
 import time
@@ -8,6 +9,10 @@ import numpy as np
 import pandas as pd
 import psutil
 
+from sbc_dropout.calibration.check_runner import CheckRunner
+from sbc_dropout.calibration.checking import FIRST_BLOCKS, blocks_needed
+from sbc_dropout.calibration.own_models import ModelCalibration, plan_models
+from sbc_dropout.calibration.plan import BLOCK
 from sbc_dropout.calibration.study import ModelStudy, state
 from sbc_dropout.dropout.models import Model
 from sbc_dropout.dropout.planning import plan_surveys
@@ -17,6 +22,7 @@ from sbc_dropout.dropout.survey import SAPA
 from sbc_dropout.engine.code import user_code
 from sbc_dropout.frameworks.loading import portable
 from sbc_dropout.samplers.registry import prepare_sampler
+from sbc_dropout.stats.density_check import judge_density
 
 ROOT = Path(__file__).parents[1]
 PLUGINS = Path(__file__).with_name("plugins.py")
@@ -84,6 +90,20 @@ def study_of(model, table=None, **settings):
     codes = {name: user_code(settings[name], ROOT) for name in functions if name in settings}
     table = table or {"y": np.array([0.5, 1.5, 2.0, 4.0])}
     return ModelStudy(user_code(portable(model), ROOT), table, **settings | codes)
+
+
+def tally_here(simulations=None, **study):
+    """A density check's blocks, with no worker."""
+    plan = plan_models(ModelCalibration(study=study), "", ROOT)
+    runner = CheckRunner(plan.approaches[0].own.check)
+    first = math.ceil(simulations / BLOCK) if simulations else FIRST_BLOCKS
+    tallies = [block.tally for block in runner.run(range(first))]
+    rest = () if simulations else range(first, blocks_needed(tallies))
+    return tallies + [block.tally for block in runner.run(rest)]
+
+
+def check_here(**settings):
+    return judge_density(tally_here(**settings))
 
 
 def prepared(sampler, study, settings):

@@ -38,6 +38,7 @@ class _Pair(NamedTuple):
     at: Slice
     usable: bool
     impossible: tuple[str, ...]  # the parameters or terms that rule it out
+    values: Array  # (point, term): at the truth, then at the design's other offsets
 
 
 class _Pilot(NamedTuple):
@@ -78,19 +79,19 @@ class CheckRunner:
     def _pilot_size(self) -> int:
         return pilot_size(len(self._density.coordinates))
 
-    def _pair(self, index: int) -> _Pair:
+    def _pair(self, index: int, design: Design | None = None) -> _Pair:
         density, simulation = self._density, self._job.simulate(index)
         at = density.at(simulation)
         if not np.isfinite(at.origin).all():  # An infinite one is on its bound, by rounding.
             outside = (x.variable for x in compress(density.coordinates, np.isnan(at.origin)))
-            return _Pair(simulation, at, False, tuple(dict.fromkeys(outside)))
-        values = at.evaluate(at.origin[None])[0]
+            return _Pair(simulation, at, False, tuple(dict.fromkeys(outside)), np.zeros(0))
+        values = at.evaluate(at.origin + design.offsets(index) if design else at.origin[None])
         ruling = [
             term.variable or term.name
-            for term, value in zip(density.terms, values, strict=True)
+            for term, value in zip(density.terms, values[0], strict=True)
             if not value > -np.inf
         ]
-        return _Pair(simulation, at, bool(np.isfinite(values).all()), tuple(ruling))
+        return _Pair(simulation, at, bool(np.isfinite(values[0]).all()), tuple(ruling), values)
 
     def _learn(self) -> _Pilot:
         density, origin = self._density, self._job.study.origin
@@ -155,11 +156,12 @@ class CheckRunner:
         slices: list[Slice] = []
         left_out = 0
         for index in indices:
-            pair = self._pair(index)
+            pair = self._pair(index, design)
             impossible.update(pair.impossible)
             left_out += not pair.usable
             if design and pair.usable:
-                sums += design.tally(pair.at, index)
+                one = design.tally(index, pair.at.origin, pair.values)
+                sums[: len(one)] += one
                 slices += [pair.at] * (len(slices) < gains.SIMULATIONS)
         tally = replace(
             tally, simulations=len(indices), left_out=left_out, impossible=impossible, sums=sums

@@ -14,7 +14,7 @@ from sbc_dropout.engine.store import Store
 from sbc_dropout.stats.density_check import DensityFinding, judge_density, simulations_needed
 
 _RUNNER = Builtin("sbc_dropout.calibration.check_runner", "CheckRunner")
-_FIRST_BLOCKS = 2
+FIRST_BLOCKS = 2
 
 
 def check_densities(
@@ -27,7 +27,7 @@ def check_densities(
         orders = [_order(distinct[entry.key], entry.blocks) for entry in entries]
         engine.run(orders, unit="blocks of the density check")
 
-    blocks = math.ceil(simulations / BLOCK) if simulations else _FIRST_BLOCKS
+    blocks = math.ceil(simulations / BLOCK) if simulations else FIRST_BLOCKS
     entries = [CheckEntry(key=key, model=x.model, blocks=blocks) for key, x in distinct.items()]
     run(entries)
     if simulations is None:
@@ -41,12 +41,14 @@ def _order(statement: Statement, blocks: int) -> Order:
 
 
 def _extended(entry: CheckEntry, store: Store) -> CheckEntry:
-    tallies = _load_tallies(store, entry)
-    finding = judge_density(tallies)
+    return entry.model_copy(update={"blocks": blocks_needed(_load_tallies(store, entry))})
+
+
+def blocks_needed(first: Sequence[Tally]) -> int:
+    finding = judge_density(first)
     if finding.unavailable or finding.is_gross:
-        return entry
-    blocks = max(entry.blocks, math.ceil(simulations_needed(tallies) / BLOCK))
-    return entry.model_copy(update={"blocks": blocks})
+        return FIRST_BLOCKS
+    return max(FIRST_BLOCKS, math.ceil(simulations_needed(first) / BLOCK))
 
 
 def _load_tallies(store: Store, entry: CheckEntry) -> list[Tally]:

@@ -36,7 +36,7 @@ def in_batches(
     from sbc_dropout.frameworks.jax_setup import CPU
 
     numbers = size + max(map(np.size, example.values()), default=0)
-    batch = int(np.clip(min(2 * size + 1, _NUMBERS_AT_ONCE // numbers), 16, 128))
+    batch = int(np.clip(min(6 * size, _NUMBERS_AT_ONCE // numbers), 16, 128))
     example_points = jax.device_put((np.zeros((batch, size)), example), CPU)
     compiled = jax.jit(jax.vmap(terms, (0, None))).lower(*example_points).compile()
 

@@ -29,9 +29,15 @@ def prepare(target: Target, settings: Settings, options: NutsOptions) -> Fitter[
 
 
 def compile_nuts(target: Target, first: Tuning) -> Run:
-    if target.model.signature.discrete:
-        return _compile_steps(target, first.target_accept, first.careful)
-    return _compile_nutpie(target)
+    if not target.model.signature.discrete:
+        return _compile_nutpie(target)
+
+    def run(data: Data, seed: int, tuning: Tuning, start: Values | None = None) -> Posterior:
+        steps = _compile_steps(target, tuning.target_accept, tuning.careful)
+        return steps(data, seed, tuning, start)
+
+    _compile_steps(target, first.target_accept, first.careful)
+    return run
 
 
 def _refillable(target: Target) -> Refillable:
@@ -95,7 +101,7 @@ def _numbers(column: pa.Array) -> Array:
 def _compile_steps(target: Target, target_accept: float | None, careful: bool) -> Run:
     """NUTS can't move a discrete parameter, so PyMC assigns a step method to each variable.
 
-    `pm.sample` starts all their chains at one point. Later runs differ from the first in length.
+    `pm.sample` starts all their chains at one point.
     """
     refillable = _refillable(target)
     model = refillable.model

@@ -6,6 +6,7 @@ mean 0. They are bounded, so heavy tails and funnels do them no harm.
 """
 
 from collections.abc import Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -94,25 +95,42 @@ class Design:
         """Of the density, for each simulation."""
         return sum(2 * len(family.ladders.steps) / family.every for family in self._families)
 
+    def offsets(self, index: int) -> Array:
+        """Where simulation `index` needs the density, relative to its truth, which comes first."""
+        return self._offsets[index % _SIDE_EVERY == 0]
+
+    @cached_property
+    def _offsets(self) -> list[Array]:
+        """Without the side families, and with them."""
+        blank = np.zeros((1, self._whole.size))
+        return [
+            np.vstack([blank, *(steps.both_ways(x.ladders.steps)[1:] for x in self._active(index))])
+            for index in (1, 0)
+        ]
+
+    def _active(self, index: int) -> list[_Family]:
+        return [family for family in self._families if index % family.every == 0]
+
     def blank(self) -> Array:
         return np.zeros((len(self.probes), len(STATISTICS), 4))
 
-    def tally(self, at: Slice, index: int) -> Array:
-        """One simulation's (probe, statistic, 4): a count, the value, its square and its size."""
-        tallies = []
-        for family in self._families:
-            if index % family.every:
-                tallies.append(np.zeros((len(family.probes), len(STATISTICS), 4)))
-            else:
-                x = self._probe(at, family).T
-                tallies.append(np.stack([np.ones_like(x), x, x**2, np.abs(x)], axis=-1))
-        return np.concatenate(tallies)
+    def tally(self, index: int, origin: Array, values: Array) -> Array:
+        """From the terms at its `offsets`, one simulation's (probe, statistic, 4): a count, the
+        value, its square and its size. The side families come last, and may be absent."""
+        found, start = [], 1
+        for family in self._active(index):
+            end = start + 2 * len(family.ladders.steps)
+            changes = steps.changes(np.vstack([values[0], values[start:end]]), family.terms)
+            found.append(self._probe(origin, changes, family))
+            start = end
+        x = np.hstack(found).T
+        return np.stack([np.ones_like(x), x, x**2, np.abs(x)], axis=-1)
 
-    def _probe(self, at: Slice, family: _Family) -> Array:
+    def _probe(self, origin: Array, changes: Array, family: _Family) -> Array:
         (moves, direction), tested = family.ladders, family.coordinate
         half = moves[np.arange(len(moves)), tested] / 2
-        middles = at.origin[tested] + np.array([half, -half])
+        middles = origin[tested] + np.array([half, -half])
         ends = np.tanh((middles - self._centre[tested]) / self._spread[tested])
-        by_step = statistics(steps.changes(at, moves, family.terms), ends)
+        by_step = statistics(changes, ends)
         means = np.array([np.bincount(direction, x) for x in by_step]) / np.bincount(direction)
         return np.hstack([means, means @ family.pools.T])

@@ -44,11 +44,15 @@ def pilot_size(coordinates: int) -> int:
     return 60 + 3 * coordinates
 
 
-def changes(at: Slice, steps: Array, terms: Array) -> Array:
-    """(2, step): how the sum of the masked `terms` changes with each step forward, and back."""
-    points = at.origin + np.concatenate([np.zeros_like(steps[:1]), steps, -steps])
+def both_ways(steps: Array) -> Array:
+    """No step, each step forward, and each back."""
+    return np.concatenate([np.zeros_like(steps[:1]), steps, -steps])
+
+
+def changes(values: Array, terms: Array) -> Array:
+    """(2, step): how the sum of the masked `terms` changes, from its `values` at `both_ways`."""
     with np.errstate(invalid="ignore", over="ignore"):
-        totals = at.evaluate(points)[:, terms].sum(axis=1)
+        totals = values[:, terms].sum(axis=1)
         found = totals[1:] - totals[0]
     return np.where(np.isnan(found), -np.inf, found).reshape(2, -1)
 
@@ -60,7 +64,8 @@ def find_lengths(pilot: Sequence[Slice], directions: Array, whole: Array, terms:
         lengths = np.median(found, axis=0) if found else np.ones(len(directions))
         for _ in range(_SEARCHES if found else 3 * _SEARCHES):
             lengths = np.where(whole, np.round(lengths).clip(1), lengths)
-            change = np.abs(changes(at, lengths[:, None] * directions, terms)).sum(axis=0)
+            values = at.evaluate(at.origin + both_ways(lengths[:, None] * directions))
+            change = np.abs(changes(values, terms)).sum(axis=0)
             lengths = lengths * np.clip(_GOOD_CHANGE / (change + 1e-300), 0.01, 100) ** 0.6
         found.append(np.clip(lengths, 1e-12, 1e9))
     return np.array(found)

@@ -143,8 +143,8 @@ def _judge_fits(evidence: Evidence, reference: Reference | None, share: float) -
     count = len(uniformity.RANK_TESTS) * len(evidence.names)
     count += len(paired.PAIRED_TESTS) * len(pairs_of)
     tests = _run_tests(evidence, pairs_of, count, share)
-    disputed = _find_dispute(tests, pairs_of, reference, status, share)
-    if disputed and status != "doubted":
+    disputed = _find_dispute(tests, pairs_of, reference, share)
+    if disputed:
         status = "disputed"
     table, faults = _tabulate(evidence, tests, pairs_of, blames=not disputed)
     level = FALSE_ALARMS * share / count
@@ -238,7 +238,7 @@ def _usable_pairs(
     by_quantity = pairs.groupby("quantity")
     pairs_of = {str(name): rows for name, rows in by_quantity if rows["at_random"].sum() > 1}
     if _share_left_out(reference) > _TOLERATED_DOUBT:
-        return "doubted", pairs_of
+        return "doubted", {} if reference.vouched else pairs_of
     few = reference.asked < FEWEST_PAIRS or _has_unexplained_miss(evidence)
     return "too few" if reference.vouched and few else "counted", pairs_of
 
@@ -311,7 +311,6 @@ def _find_dispute(
     tests: Mapping[str, Tests],
     pairs_of: Mapping[str, pd.DataFrame],
     reference: Reference | None,
-    status: str,
     share: float,
 ) -> tuple[str, ...]:
     """The quantities in which the pairs differ, unless the truths show the approach to be wrong."""
@@ -321,9 +320,10 @@ def _find_dispute(
     if any(_failing(each.ranks) for each in tests.values()):
         return ()
     # Draws where the reference never went may be in a mode that it missed.
-    beyond = max(pairs["beyond"].mean() for pairs in pairs_of.values())
-    if reference.vouched and status != "doubted" and beyond <= _MOST_BEYOND:
-        return ()
+    # The truths can't settle that, since they always lie in a mode that it did not miss.
+    if reference.vouched:
+        beyond = max(pairs["beyond"].mean() for pairs in pairs_of.values())
+        return tuple(differing) if beyond > _MOST_BEYOND else ()
     ranks = reference.own[0].ranks.set_index(["quantity", "simulation"])["position"]
     trials = [
         paired.weigh_blame(pairs_of[name], test, ranks[name])
