@@ -10,8 +10,8 @@ seed: 1
 
 priors: sapa                # sapa, book, or your own: {theta: "Beta(3, 17)", beta1: "Normal(0, 1)"}
 respondents: 23680
-simulations: 400
-reference: 40               # how many simulations are also compared with the reference posterior
+# simulations: 400          # default: as many as each verdict needs
+# reference: 40             # how many simulations are also compared with the reference posterior
 
 # label: settings. The adapter defaults to the label.
 # Adapters: numpyro, pymc_marginal, pymc_discrete, weibull, weibull_marginal, pymc_auto, jags,

@@ -39,11 +39,10 @@ def in_examples(monkeypatch):
 
 
 def test_both_frameworks_are_faithful_and_the_planted_bug_is_biased(in_examples, tmp_path):
-    settings = example("calibrate.yaml") | {"reference": 20}
-    for name in ("mean_field", "variance_as_sd"):
-        settings["approaches"][name]["simulations"] = 20
+    settings = example("calibrate.yaml")
     results = run_experiment(settings, tmp_path)
     assert results.verdicts["verdict"].tolist() == ["faithful", "faithful", "biased", "biased"]
+    assert results.verdicts["cause"].tolist()[2:] == ["sampler", "model"]
     assert not results.unmet and "variance_as_sd" in results._repr_html_()
 
 
@@ -51,7 +50,7 @@ def test_the_pytest_helper_catches_the_centred_schools(in_examples, tmp_path):
     study = example("schools.yaml")["study"]
     with pytest.raises(AssertionError, match=r"nuts is unconverged. Of 40 fits, \d+ did not"):
         assert_calibrated(study["model"], 40, table=study["table"], out=tmp_path)
-    assert "fits had divergences" in (tmp_path / "index.html").read_text()
+    assert "Divergences: " in (tmp_path / "index.html").read_text()
 
 
 def test_a_report_of_ten_approaches_and_fifty_parameters_fits_the_page(tmp_path):

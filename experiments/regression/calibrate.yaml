@@ -4,14 +4,11 @@ seed: 1
 study:
   model: sales.py:in_pymc
   table: sales.py:simulated_table   # or the path of a file with `temperature` and `sales`
-simulations: 500
-reference_approach: pymc
 approaches:
   pymc: {adapter: pymc_nuts, expect: faithful}
   numpyro: {adapter: numpyro_nuts, options: {model: sales.py:in_numpyro}, expect: faithful}
-  mean_field: {adapter: vi, simulations: 100}
+  mean_field: {adapter: vi}
   variance_as_sd:
     adapter: numpyro_nuts
     options: {model: sales.py:variance_as_sd}
-    simulations: 100
     expect: biased

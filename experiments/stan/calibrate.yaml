@@ -4,5 +4,5 @@ study:
   generator: generator.stan
   table: {N: 12}
 approaches:
-  right: {adapter: stan, options: {model: waiting.stan}, simulations: 500, expect: faithful}
+  right: {adapter: stan, options: {model: waiting.stan}, expect: faithful}
   rate_as_scale: {adapter: stan, options: {model: rate_as_scale.stan}, expect: biased}
