@@ -52,7 +52,7 @@ class CalibrationRunner:
         start = time.perf_counter()
         try:
             results = self._fit(simulations, seeds)
-        except (Exception, SystemExit, KeyboardInterrupt) as error:
+        except BaseException as error:  # A panic in Rust, as in nutpie, is no Exception.
             seconds = (time.perf_counter() - start) / len(indices)
             return [FailedFit(index, seconds, describe(error)) for index in indices]
         seconds = (time.perf_counter() - start) / len(indices)
