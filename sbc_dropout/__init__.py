@@ -16,6 +16,7 @@ if TYPE_CHECKING:
         numpyro_model,
         pymc_model,
         rebuild_report,
+        replay,
         run_experiment,
         simulate_survey,
     )
@@ -31,6 +32,7 @@ __all__ = [
     "numpyro_model",
     "pymc_model",
     "rebuild_report",
+    "replay",
     "run_experiment",
     "simulate_survey",
 ]

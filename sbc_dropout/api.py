@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 
     from sbc_dropout.calibration.check_results import DensityCheck
     from sbc_dropout.calibration.results import Results
+    from sbc_dropout.calibration.simulations import FittedSimulation
     from sbc_dropout.comparison.results import ComparisonResults
     from sbc_dropout.dropout.responses.results import AnalysisResults
     from sbc_dropout.dropout.simulate import SimulatedSurvey
@@ -64,6 +65,15 @@ def rebuild_report(folder: PathLike) -> Results:
     return jobs.rebuild_report(Path(folder))
 
 
+def replay(folder: PathLike, approach: str, simulation: int) -> FittedSimulation:
+    """Make one of a calibration's fits again in this process, and save it in `folder`/replays.
+
+    A debugger works, and whatever the fit raises is raised here. It runs the code that is stored in
+    `folder`, or your files as they are now. The result has `truth`, `data` and `posterior`.
+    """
+    return jobs.replay(Path(folder), approach, simulation).simulation
+
+
 def calibrate(
     model: object = None,
     out: PathLike | None = None,
@@ -76,6 +86,7 @@ def calibrate(
     quantities: Mapping[str, Function] | None = None,
     keep: Function | None = None,
     posterior: bool = False,
+    variables: str | Sequence[str] = (),
     approaches: Approaches | None = None,
     simulations: int | None = None,
     min_simulations: int = 30,
@@ -102,6 +113,7 @@ def calibrate(
     quantities:  further test quantities, as {name: function(draws, data)}
     keep:        `keep(data)` is false for a data set to reject
     posterior:   draw the truths from the fit to your own outcomes
+    variables:   the parameters and deterministics to test; by default all
     approaches:  {label: settings}, such as {"quick": {"sampler": "laplace"}}; by default `nuts`
     simulations: data sets to simulate and fit; by default, as many as each verdict needs
     min_simulations, max_simulations: the bounds on that; the cap is 1,000 by default
@@ -119,6 +131,7 @@ def calibrate(
         simulator=simulator,
         datasets=datasets,
         quantities=quantities,
+        variables=variables,
         keep=keep,
         posterior=posterior,
     )
@@ -206,6 +219,7 @@ def assert_calibrated(
     quantities: Mapping[str, Function] | None = None,
     keep: Function | None = None,
     posterior: bool = False,
+    variables: str | Sequence[str] = (),
     approaches: Approaches | None = None,
     min_simulations: int = 120,
     max_simulations: int | None = None,

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from sbc_dropout.core.errors import InputError
+from sbc_dropout.core.threads import WORKER_ENVIRONMENT
 
 if TYPE_CHECKING:
     from sbc_dropout.calibration.results import Results
@@ -121,6 +122,15 @@ def _report(options: argparse.Namespace) -> int:
     from sbc_dropout.api import rebuild_report
 
     return _close(rebuild_report(options.folder))
+
+
+def _replay(options: argparse.Namespace) -> int:
+    os.environ.update(WORKER_ENVIRONMENT)  # before NumPy loads, so that it rounds as a worker did
+    from sbc_dropout import jobs
+    from sbc_dropout.calibration.wording import describe_replay
+
+    print(describe_replay(jobs.replay(options.folder, options.approach, options.simulation)))
+    return 0
 
 
 def _simulate(options: argparse.Namespace) -> int:
@@ -252,6 +262,11 @@ def _parser() -> argparse.ArgumentParser:
 
     add = command("report", _report, "Rebuild a calibration's report from its store.").add_argument
     add("folder", type=Path, metavar="DIR")
+
+    add = command("replay", _replay, "Make one fit again here, and save it for ArviZ.").add_argument
+    add("folder", type=Path, metavar="DIR", help="a calibration's; the code stored there is run")
+    add("approach", metavar="APPROACH")
+    add("simulation", type=int, metavar="K", help="its number, from 0")
 
     add = command("init", _init, "Write a commented starter experiment.").add_argument
     add("file", type=Path, nargs="?", default="experiment.yaml", help="default: experiment.yaml")

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import os
 import tempfile
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple, cast
 
 from sbc_dropout.calibration.own_models import ModelCalibration, plan_models
 from sbc_dropout.calibration.plan import Plan
+from sbc_dropout.calibration.recipes import write_recipes
 from sbc_dropout.calibration.study import ModelStudy
 from sbc_dropout.comparison.planning import plan_comparison
 from sbc_dropout.comparison.settings import Comparison
@@ -27,6 +29,7 @@ from sbc_dropout.report.files import CALIBRATION_FILES, COMPARISON_FILES, REPORT
 
 if TYPE_CHECKING:
     from sbc_dropout.calibration.check_results import DensityCheck
+    from sbc_dropout.calibration.replaying import Replay
     from sbc_dropout.calibration.results import Results
     from sbc_dropout.comparison.results import ComparisonResults
     from sbc_dropout.dropout.responses.results import AnalysisResults
@@ -46,13 +49,24 @@ def run(document: Document, out: Out, execution: Execution) -> Results | Compari
         return _calibrate_surveys(document, out, execution)
 
 
-def rebuild_report(folder: Path) -> Results:
+def _check_store(folder: Path) -> None:
     if not (folder / FILE_NAME).is_file():
         raise StoreError(
             f"{folder} holds no {FILE_NAME}. Name the folder that a calibration wrote."
         )
+
+
+def rebuild_report(folder: Path) -> Results:
+    _check_store(folder)
     with claim(folder, CALIBRATION_FILES):
         return _report_calibration(folder, None, None)
+
+
+def replay(folder: Path, approach: str, simulation: int) -> Replay:
+    _check_store(folder)
+    from sbc_dropout.calibration import replaying
+
+    return replaying.replay(folder, approach, simulation)
 
 
 def check(document: Document, execution: Execution) -> list[DensityCheck]:
@@ -68,8 +82,9 @@ def check(document: Document, execution: Execution) -> list[DensityCheck]:
     ):
         from sbc_dropout.calibration.check_results import DensityCheck
         from sbc_dropout.calibration.checking import check_densities
+        from sbc_dropout.stats.density_check import BUDGET_ALONE
 
-        found = check_densities(statements, plan.checked_simulations or None, engine)
+        found = check_densities(statements, plan.checked_simulations or None, engine, BUDGET_ALONE)
         checks = [DensityCheck.load(engine.store, entry) for entry, _ in found.values()]
     if all(each.finding.unavailable for each in checks):
         raise InputError(f"{checks[0].model} can't be checked: {checks[0].finding.unavailable}.")
@@ -151,6 +166,7 @@ def _calibrate(plan: Plan, place: _Place, execution: Execution) -> Results:
         with open_engine(place.folder, execution) as engine:
             from sbc_dropout.calibration.conduct import conduct
 
+            write_recipes(place.folder, plan)
             plan = conduct(plan, engine)
         return _report_calibration(place.folder, plan, engine.reused)
 
@@ -158,11 +174,12 @@ def _calibrate(plan: Plan, place: _Place, execution: Execution) -> Results:
 def _report_calibration(folder: Path, plan: Plan | None, reused: Reused | None) -> Results:
     from sbc_dropout.calibration.collecting import load_results
     from sbc_dropout.calibration.page import write_calibration
+    from sbc_dropout.calibration.wording import findings
 
-    with open_store(folder) as store:
+    with open_store(folder, checked=plan is None) as store:
         results = load_results(store, folder, plan, reused)
     write_calibration(results)
-    return results
+    return replace(results, findings=findings(results))
 
 
 def _analyse(document: Document, out: Out, execution: Execution) -> AnalysisResults:

@@ -5,7 +5,7 @@ import numpyro  # noqa: F401  Before ArviZ, whose lazy stand-in breaks an import
 import pytest
 from hypothesis import settings
 
-from sbc_dropout.engine.sandbox import WORKER_ENVIRONMENT
+from sbc_dropout.core.threads import WORKER_ENVIRONMENT
 
 os.environ.update(WORKER_ENVIRONMENT)
 # Tests already run side by side, and a second worker would only repeat the first one's compiling.

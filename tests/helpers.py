@@ -37,6 +37,7 @@ def small_experiment(function="prior", simulations=12, **approach):
         "respondents": 20,
         "simulations": simulations,
         "reference": 0,
+        "density_check": 0,
         "approaches": {"mine": {"adapter": f"{PLUGINS}:{function}", **approach}},
     }
 

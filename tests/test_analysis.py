@@ -44,7 +44,7 @@ def results(tmp_path_factory):
         group="arm",
         models=["model1", "model3", "overdispersed"],
         draws=400,
-        posterior_sbc={"simulations": 20, "approaches": ["numpyro"]},
+        posterior_sbc={"simulations": 20, "density_check": 250, "approaches": ["numpyro"]},
     )
 
 

@@ -87,6 +87,22 @@ def test_a_right_density_passes_with_power(model):
     assert not found.flagged and found.tests_prior and found.detectable_shift < 0.15
 
 
+def test_a_ridge_that_turns_with_the_covariates_is_followed():
+    def generate(seed):
+        rng = np.random.default_rng(seed)
+        x = np.c_[X**0, rng.normal(rng.normal(0, 20), 1, 30)]
+        return {"w": (w := rng.normal(0, 10, 2))}, {"x": x, "y": rng.normal(x @ w)}
+
+    def model(x, y, shift):
+        w = numpyro.sample("w", dist.Normal(0, 10).expand([2]))
+        column = jnp.linalg.inv(x.T @ x)[1]
+        numpyro.sample("y", dist.Normal(x @ (w - shift * column / jnp.sqrt(column[1]))), obs=y)
+
+    for shift in (0.0, 0.15):
+        found = check_here(model=partial(model, shift=shift), generator=generate)
+        assert found.flagged == bool(shift) and found.detectable_shift < 0.15
+
+
 def mixed(seed):
     rng = np.random.default_rng(seed)
     shares, effects, turn = rng.dirichlet([2, 2, 2]), rng.normal(size=5), rng.integers(5, 25)

@@ -49,7 +49,7 @@ def test_both_frameworks_are_faithful_and_the_planted_bug_is_biased(in_examples,
 def test_the_pytest_helper_catches_the_centred_schools(in_examples, tmp_path):
     study = example("schools.yaml")["study"]
     with pytest.raises(AssertionError, match=r"nuts is unconverged. Of 40 fits, \d+ did not"):
-        assert_calibrated(study["model"], 40, table=study["table"], out=tmp_path)
+        assert_calibrated(study["model"], 40, table=study["table"], out=tmp_path, density_check=0)
     assert "Divergences: " in (tmp_path / "index.html").read_text()
 
 
@@ -65,7 +65,13 @@ def test_a_report_of_ten_approaches_and_fifty_parameters_fits_the_page(tmp_path)
     approaches = {f"{'long ' * k}{k}": {"adapter": fit, "options": {"shift": k}} for k in range(10)}
     total = {"total": lambda draws, data: (draws["mu"] - data["y"]).sum(axis=1)}
     results = calibrate(
-        model, tmp_path, observed="y", simulations=12, approaches=approaches, quantities=total
+        model,
+        tmp_path,
+        observed="y",
+        simulations=12,
+        approaches=approaches,
+        quantities=total,
+        density_check=0,
     )
     assert (
         results.verdicts["flagged"].iloc[0] == []

@@ -20,6 +20,7 @@ def results(tmp_path_factory):
         "priors": "sapa",
         "simulations": 100,
         "reference": 16,
+        "density_check": 250,
         "approaches": {
             "numpyro": {},
             "blog": {

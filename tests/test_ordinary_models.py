@@ -284,7 +284,9 @@ def test_constant_entries_are_neither_tested_nor_watched(tmp_path):
         root = sample("root", dist.LKJCholesky(2, 2.0))
         sample("pairs", dist.MultivariateNormal(jnp.zeros(2), scale_tril=root), obs=y.reshape(3, 2))
 
-    results = calibrate(model, tmp_path, table={"y": Y}, simulations=6, workers=1)
+    results = calibrate(
+        model, tmp_path, table={"y": Y}, simulations=6, reference=0, density_check=250
+    )
     assert results.verdicts["verdict"].item() == "inconclusive"
     assert set(results.ranks["quantity"]) == {"root[1,0]", "root[1,1]", "log_likelihood"}
     assert "nuts: It ran in float64" in (tmp_path / "index.html").read_text()
@@ -370,7 +372,7 @@ def fit(data, *, seed):
     return {"cuts": np.random.default_rng(seed).normal(size=(20, 2)) + [-5, 5]}
 
 settings = {"table": {"level": np.arange(3)}, "approaches": {"a": {"adapter": fit}}}
-results = sbc_dropout.calibrate(model, simulations=2, workers=1, **settings)
+results = sbc_dropout.calibrate(model, simulations=2, density_check=0, **settings)
 assert len(results.rank_quantity(lambda draws, data: draws["cuts"][:, 0])) == 2
 assert jax.numpy.ones(1).dtype == np.float32
 """

@@ -131,7 +131,7 @@ def test_discrete_and_vector_parameters_are_sampled(model):
 def test_a_bambi_model_is_a_study():
     table = pd.DataFrame({"x": np.arange(30.0), "y": np.random.default_rng(0).normal(size=30)})
     study = study_of(bmb.Model("y ~ x", table))
-    truth, data, _ = draw(study)
+    truth, data, *_ = draw(study)
     slope = prepared("nuts", study, Settings()).fit(data, 1).draws["x"]
     assert set(truth) == {"Intercept", "x", "sigma"}
     assert abs(slope.mean() - np.polyfit(table["x"], data["y"], 1)[0]) < slope.std()

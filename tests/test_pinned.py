@@ -49,7 +49,7 @@ def surveys(priors, folder):
 def own_model(model, folder):
     approaches = {"mine": {"adapter": prior_of_line}}
     return truths_and_ranks(
-        calibrate(model, folder, table=TABLE, simulations=4, approaches=approaches, workers=1)
+        calibrate(model, folder, table=TABLE, simulations=4, approaches=approaches, density_check=0)
     )
 
 
@@ -83,6 +83,6 @@ CASES = {
 
 
 @pytest.mark.parametrize("name", CASES)
-def test_the_same_seed_gives_what_it_gave(name, tmp_path):
+def test_the_same_seed_gives_what_it_gave(name, tmp_path, without_pages):
     make, tolerance = CASES[name]
     np.testing.assert_allclose(make(tmp_path), json.loads(PINNED.read_text())[name], atol=tolerance)

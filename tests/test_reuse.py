@@ -211,7 +211,7 @@ def test_a_default_path_never_replaces_the_results_of_other_input(tmp_path, monk
 
     monkeypatch.chdir(tmp_path)
     guess = {"mine": {"adapter": lambda data, *, seed: {"mu": np.arange(20.0)}}}
-    arguments = {"observed": "y", "simulations": 2, "approaches": guess, "workers": 1}
+    arguments = {"observed": "y", "simulations": 2, "approaches": guess, "density_check": 0}
     folders = [calibrate(centred_at(x), **arguments).folder.name for x in (0.0, 1.0, 0.0)]
     assert folders == ["calibration", "calibration-2", "calibration"]
 

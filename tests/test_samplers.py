@@ -154,7 +154,9 @@ def test_independent_draws_have_no_r_hat(tmp_path):
         numpyro.sample("y", dist.Normal(numpyro.sample("mu", dist.Normal())), obs=y)
 
     approaches = {"few": {"sampler": "laplace", "draws": 8}, "mine": {"adapter": sorted_draws}}
-    results = calibrate(model, tmp_path, table={"y": X}, simulations=40, approaches=approaches)
+    results = calibrate(
+        model, tmp_path, table={"y": X}, simulations=40, approaches=approaches, density_check=0
+    )
     assert results.verdicts["verdict"].tolist() == ["inconclusive"] * 2
     assert results.ranks["rhat"].isna().all() and not results.verdicts["unconverged"].any()
 
@@ -193,19 +195,19 @@ def test_a_take_home_model_is_built_for_each_survey(model):
     """Its starts follow the counts that it was built from."""
     approach = {"sampler": "laplace", "options": {"model": model, "starts": 2}}
     job = survey_job("mine", approach, priors="sapa", respondents=500)
-    truth, data, _ = job.simulate(3)
+    truth, data, *_ = job.simulate(3)
     draws = job.adapter.prepare(job.study, job.settings).fit(data, 1).draws
     assert draws["omega"].mean() == pytest.approx(truth["omega"], abs=0.08)
 
 
-def test_the_tuned_sampler_does_not_hide_a_wrong_density(tmp_path):
+def test_the_tuned_sampler_does_not_hide_a_wrong_density(tmp_path, without_pages):
     """Its starts and proposals come from the right density, so it might have."""
     approaches = {
         "wrong": {"adapter": off_by_a_page},
         "mine": {"sampler": "laplace", "options": {"model": own_statement}},
     }
     settings = {"priors": "sapa", "respondents": 2000, "simulations": 16, "approaches": approaches}
-    results = run_experiment(settings, tmp_path, workers=1)
+    results = run_experiment(settings | {"density_check": 250}, tmp_path, workers=1)
     assert results.verdicts["verdict"].tolist() == ["biased", "faithful"]
     assert "beta0" in results.verdicts["flagged"]["wrong"]
     assert results.verdicts.loc["mine", ["model", "sampler"]].tolist() == [

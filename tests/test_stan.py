@@ -7,7 +7,7 @@ from scipy import stats
 from sbc_dropout import InputError, calibrate, compare_models
 from sbc_dropout.core.records import Settings, StanProgram
 from sbc_dropout.engine.code import user_code
-from sbc_dropout.frameworks.cmdstan import _write_draws, compile_program
+from sbc_dropout.frameworks.cmdstan import _as_csv, compile_program
 from sbc_dropout.frameworks.stan_source import Observed, find_observed, is_size, read_declarations
 from tests.helpers import ROOT, assert_matches, draw, prepared, study_of
 
@@ -48,15 +48,17 @@ def test_a_stan_generator_makes_a_right_program_faithful(tmp_path, without_pages
         tmp_path,
         generator=EXAMPLES / "generator.stan",
         table={"N": 12},
-        simulations=400,
+        density_check=750,
         approaches={"right": short},
     )
-    assert results.verdicts["verdict"].item() == "faithful"
+    assert (
+        results.verdicts["verdict"].item() == "faithful" and results.verdicts["pairs"].item() >= 30
+    )
 
 
 def test_a_rate_for_a_scale_is_biased(tmp_path, without_pages):
     results = calibrate(RIGHT, tmp_path, generator=scale_generator, simulations=20, workers=1)
-    assert results.verdicts["verdict"].item() == "biased"
+    assert results.verdicts.loc["nuts", ["verdict", "cause"]].tolist() == ["biased", "model"]
 
 
 def test_compare_takes_log_lik_from_the_generated_quantities(tmp_path):
@@ -86,9 +88,8 @@ def test_an_included_file_is_part_of_the_program(tmp_path):
     assert user_code("a.stan", tmp_path).text == "functions {\nreal one() { return 1; }\n}"
 
 
-def test_draws_are_written_with_the_first_index_fastest(tmp_path):
-    _write_draws(tmp_path / "draws.csv", {"m": np.arange(6.0).reshape(1, 2, 3), "s": np.ones(1)})
-    assert (tmp_path / "draws.csv").read_text().split() == [
+def test_draws_are_written_with_the_first_index_fastest():
+    assert _as_csv({"m": np.arange(6.0).reshape(1, 2, 3), "s": np.ones(1)}).split() == [
         "m.1.1,m.2.1,m.1.2,m.2.2,m.1.3,m.2.3,s",
         "0,3,1,4,2,5,1",
     ]

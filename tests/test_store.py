@@ -43,6 +43,8 @@ def test_a_store_of_format_1_opens_whole(tmp_path):
     results = rebuild_report(tmp_path)
     pd.testing.assert_frame_equal(*(pd.read_csv(f / "ranks.csv") for f in (tmp_path, FIXTURE)))
     assert results.verdicts["pairs"].tolist() == [2, 2] and results.verdicts["failed"].sum() == 1
+    one = results.simulation(0, results.verdicts.index[0])
+    assert one.posterior["posterior"]["theta"].ndim == 2 and 0 < one.truth["theta"] < 1
     assert (tmp_path / "store.sqlite").read_bytes() == (FIXTURE / "store.sqlite").read_bytes()
 
 
@@ -59,12 +61,26 @@ def test_a_store_of_format_2_opens_whole(tmp_path, without_pages):
     assert model.loo.elpd.shape == (3,) and model.predictions["psi"].shape == (30, 2)
 
 
-def test_a_run_upgrades_a_store_of_format_1_and_keeps_its_fits(tmp_path, without_pages):
+def test_a_store_of_format_3_opens_whole(tmp_path, without_pages):
+    fixture = FIXTURE.with_name("format_3")
+    shutil.copy(fixture / "store.sqlite", tmp_path)
+    results = rebuild_report(tmp_path)
+    pd.testing.assert_frame_equal(*(pd.read_csv(f / "ranks.csv") for f in (tmp_path, fixture)))
+    failed, fitted = results.simulation(1), results.simulation(2)
+    assert (
+        failed.data["y"][0] > 2 and failed.truth["a"].shape == (2,) and "in fit" in failed.traceback
+    )
+    assert fitted.data["x"].tolist() == [1, 2] and results.density_checks[0].simulations == 250
+    assert list(fitted.posterior["posterior"]["town"]) == ["Oslo", "Bergen"]
+
+
+@pytest.mark.parametrize("old", ["format_1", "format_2"])
+def test_a_run_upgrades_an_older_store_and_keeps_its_fits(old, tmp_path, without_pages):
     def rows():
         with contextlib.closing(sqlite3.connect(tmp_path / "store.sqlite")) as connection:
             return set(connection.execute("SELECT * FROM fits"))
 
-    shutil.copy(FIXTURE / "store.sqlite", tmp_path)
+    shutil.copy(FIXTURE.with_name(old) / "store.sqlite", tmp_path)
     before = rows()
     run_experiment(small_experiment(simulations=2), tmp_path, workers=1)
     assert before < rows() and len(rebuild_report(tmp_path).fits) == 2

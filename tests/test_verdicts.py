@@ -47,6 +47,7 @@ def run(folder, simulations, **approaches):
         table={"y": np.zeros(ROWS)},
         simulations=simulations,
         approaches=approaches,
+        density_check=0,  # These tests are of ranks, and of a reference that the user names.
         reference_approach="reference" if "reference" in approaches else None,
     )
     said = {label: sentence(results, each) for label, each in results.approaches.items()}
@@ -78,12 +79,10 @@ def test_rare_gross_misses_are_biased_and_named(hidden_faults):
 
 def test_a_fault_in_one_region_is_biased_and_located(hidden_faults):
     _, verdicts, said = hidden_faults
-    found = re.search(
-        r"Overestimates mu by about (\S+) .* its estimate of mu is (\S+) or more", said["top"]
-    )
+    found = re.search(r"Overestimates mu by about (\S+) .* the true mu above (\S+),", said["top"])
     assert verdicts["top"] == "biased" and found, said["top"]
     assert float(found[1]) == pytest.approx(1, abs=0.1)
-    assert float(found[2]) == pytest.approx(1.6 + SD, abs=0.1)
+    assert float(found[2]) == pytest.approx(1.6, abs=SD)
 
 
 def test_failures_that_follow_the_data_bar_faithful_and_others_are_counted(hidden_faults):
@@ -91,7 +90,7 @@ def test_failures_that_follow_the_data_bar_faithful_and_others_are_counted(hidde
     failed = results.verdicts["failed"]
     assert failed[["high", "outlier", "unlucky"]].between(3, 19).all()
     assert verdicts["high"] == verdicts["outlier"] == "unconverged"
-    assert re.search(r"where (the true mu|the mean of y) is 1\.\d+ or more", said["high"])
+    assert re.search(r"have (the true mu|the mean of y) above 1\.\d+,", said["high"])
     assert "the SD of y" in said["outlier"]
     assert verdicts["unlucky"] == "faithful" and f"{failed['unlucky']} failed" in said["unlucky"]
 

@@ -106,7 +106,9 @@ def to_posterior(result: Any) -> Posterior:
         diverging = result.children.get("sample_stats", {}).get("diverging")
         variables = result["posterior"].data_vars.items()
         draws = {name: x.transpose("chain", "draw", ...).to_numpy() for name, x in variables}
-        return Posterior(draws, None if diverging is None else int(diverging.sum()))
+        if diverging is None:
+            return Posterior(draws)
+        return Posterior.of_nuts(draws, diverging.transpose("chain", "draw").to_numpy())
     if hasattr(result, "columns"):  # a DataFrame, with a row a draw
         return Posterior({name: column.to_numpy() for name, column in result.items()})
     if not isinstance(result, Mapping):

@@ -12,8 +12,9 @@ from loky import ProcessPoolExecutor
 
 from sbc_dropout.calibration.plan import Job
 from sbc_dropout.core.records import Simulation
-from sbc_dropout.engine.sandbox import WORKER_ENVIRONMENT
+from sbc_dropout.core.threads import WORKER_ENVIRONMENT
 
+type Simulate = Callable[[Job, int], Simulation]
 _jobs: dict[str, Job] = {}
 
 
@@ -24,7 +25,7 @@ def _simulate(key: str, pickled_job: bytes | None, index: int) -> Simulation:
 
 
 @contextlib.contextmanager
-def simulating_apart() -> Iterator[Callable[[Job, int], Simulation]]:
+def simulating_apart() -> Iterator[Simulate]:
     sent: set[str] = set()
     with ProcessPoolExecutor(1, env=WORKER_ENVIRONMENT) as pool:
 

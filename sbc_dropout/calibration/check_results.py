@@ -1,15 +1,19 @@
 """What the density check finds, for users."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from dataclasses import dataclass
-
-import pandas as pd
+from typing import TYPE_CHECKING
 
 from sbc_dropout.calibration.checking import load_finding, load_seconds
 from sbc_dropout.calibration.manifest import CheckEntry
 from sbc_dropout.engine.store import Store
 from sbc_dropout.report.wording import listing, number
 from sbc_dropout.stats.density_check import DensityFinding, Symptom
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 _PRIOR_FAULTS = {
     "shift": ("lies too high", "lies too low"),
@@ -37,7 +41,7 @@ class DensityCheck:
     seconds: float  # on one core, compilation included
 
     @staticmethod
-    def load(store: Store, entry: CheckEntry) -> "DensityCheck":
+    def load(store: Store, entry: CheckEntry) -> DensityCheck:
         return DensityCheck(entry.model, load_finding(store, entry), load_seconds(store, entry))
 
     @property
@@ -66,6 +70,8 @@ class DensityCheck:
     @property
     def failures(self) -> pd.DataFrame:
         """A row for each test that failed."""
+        import pandas as pd
+
         rows = [
             (x.probe.name, x.probe.kind, x.statistic, x.effect, x.p_value, _fault(x))
             for x in self.finding.symptoms
@@ -106,6 +112,11 @@ class DensityCheck:
             said += [f"Look at {listing(finding.terms, 4)}."] * bool(finding.terms)
             others = [name for name in finding.suspects if name != first]
             said += [f"Also upset: {listing(others)}."] * bool(others)
+        if finding.mismatched:
+            said.append(
+                f"From the same parameters, it computes another {listing(finding.mismatched)} than "
+                "the simulator does."
+            )
         return " ".join(said) + _FILTERED * finding.may_be_filtered
 
     def as_summary(self) -> dict[str, object]:

@@ -14,10 +14,11 @@ from sbc_dropout.calibration.plan import BLOCK, CheckJob
 from sbc_dropout.calibration.sharing import shared_study, shared_target
 from sbc_dropout.core import limits
 from sbc_dropout.core.errors import InputError, SetupError, describe
+from sbc_dropout.core.naming import variable_of
 from sbc_dropout.core.protocols import Slice, Term, Termwise
 from sbc_dropout.core.records import Array, Simulation, Tally
 from sbc_dropout.engine import reads
-from sbc_dropout.engine.fit import CheckedBlock, Fit
+from sbc_dropout.engine.fit import CheckedBlock, FailedFit, Fit
 from sbc_dropout.engine.orders import Repeat
 from sbc_dropout.stats import gains
 from sbc_dropout.stats.balance import Design
@@ -38,7 +39,7 @@ class _Pair(NamedTuple):
     at: Slice
     usable: bool
     impossible: tuple[str, ...]  # the parameters or terms that rule it out
-    values: Array  # (point, term): at the truth, then at the design's other offsets
+    tally: Array | None = None
 
 
 class _Pilot(NamedTuple):
@@ -84,14 +85,17 @@ class CheckRunner:
         at = density.at(simulation)
         if not np.isfinite(at.origin).all():  # An infinite one is on its bound, by rounding.
             outside = (x.variable for x in compress(density.coordinates, np.isnan(at.origin)))
-            return _Pair(simulation, at, False, tuple(dict.fromkeys(outside)), np.zeros(0))
-        values = at.evaluate(at.origin + design.offsets(index) if design else at.origin[None])
+            return _Pair(simulation, at, False, tuple(dict.fromkeys(outside)))
+        offsets = design.offsets(index, at) if design else 0 * at.origin[None]
+        values = at.evaluate(at.origin + offsets)
         ruling = [
             term.variable or term.name
             for term, value in zip(density.terms, values[0], strict=True)
             if not value > -np.inf
         ]
-        return _Pair(simulation, at, bool(np.isfinite(values[0]).all()), tuple(ruling), values)
+        usable = bool(np.isfinite(values[0]).all())
+        tally = design.tally(index, at.origin, offsets, values) if design and usable else None
+        return _Pair(simulation, at, usable, tuple(ruling), tally)
 
     def _learn(self) -> _Pilot:
         density, origin = self._density, self._job.study.origin
@@ -106,7 +110,7 @@ class CheckRunner:
         rejected = sum(pair.simulation.rejected for pair in pairs) / len(pairs)
         prior = _find_prior(density.terms, slices[:_LOOKS])
         prior &= origin.from_prior and rejected <= _MOST_REJECTED
-        design = Design(density, slices, prior)
+        design = Design(density, slices, prior, self._find_unbounded(usable[0]))
         numbers = sum(map(np.size, self._first.data.values())) / len(self._first.data)
         return _Pilot(
             design,
@@ -115,9 +119,40 @@ class CheckRunner:
                 terms={x: self._entered_by(x, design, slices[:_LOOKS]) for x in variables},
                 prior=tuple(x.name for x, its in zip(density.terms, prior, strict=True) if its),
                 cost=design.evaluations * (numbers + len(density.coordinates)),
+                mismatched=self._find_mismatches([pair.simulation for pair in usable[:_LOOKS]]),
                 error=origin.error,
                 may_be_filtered=origin.may_be_filtered,
             ),
+        )
+
+    def _find_mismatches(self, simulations: Sequence[Simulation]) -> dict[str, float]:
+        """The model's deterministics against the generator's, or the study's model's."""
+        job = self._job
+        target = shared_target(job.state, job.study, job.settings)
+        signature, counts = target.model.signature, Counter[str]()
+        names = tuple(x for x in signature.deterministics if x not in signature.on_request)
+        if not (names and (simulations[0].recorded or "model" in job.settings.options)):
+            return {}
+        for truth, data, _, recorded in simulations:
+            point, given = (
+                {x: np.asarray(v)[None] for x, v in y.items()} for y in (truth, recorded)
+            )
+            own = target.model.record(point, target.encode(data), names)
+            expected, found = (job.study.record(point, data, each) for each in (given, own))
+            differing = (x for x in expected if not np.allclose(found[x], expected[x], 1e-4, 1e-6))
+            counts.update(set(map(variable_of, differing)))
+        return {
+            x: n / len(simulations) for x, n in sorted(counts.items()) if n > len(simulations) / 4
+        }
+
+    def _find_unbounded(self, pair: _Pair) -> Array:
+        """A mask of the continuous coordinates that are their parameters' own values."""
+        truth = pair.simulation.truth
+        return np.array(
+            [
+                not each.discrete and np.isclose(truth[each.variable], x, 1e-9, 0).any()
+                for each, x in zip(self._density.coordinates, pair.at.origin, strict=True)
+            ]
         )
 
     def _block(self, variable: str) -> Array:
@@ -159,9 +194,8 @@ class CheckRunner:
             pair = self._pair(index, design)
             impossible.update(pair.impossible)
             left_out += not pair.usable
-            if design and pair.usable:
-                one = design.tally(index, pair.at.origin, pair.values)
-                sums[: len(one)] += one
+            if pair.tally is not None:
+                sums[: len(pair.tally)] += pair.tally
                 slices += [pair.at] * (len(slices) < gains.SIMULATIONS)
         tally = replace(
             tally, simulations=len(indices), left_out=left_out, impossible=impossible, sums=sums
@@ -179,15 +213,12 @@ class CheckRunner:
     def repeat(self, stored: Fit) -> Repeat:
         assert isinstance(stored, CheckedBlock)
         old, new = stored.tally, self._tally(stored.simulation)
-        same = (old.probes, old.unavailable, old.impossible) == (
-            new.probes,
-            new.unavailable,
-            new.impossible,
-        )
+        fields = "probes", "unavailable", "impossible", "mismatched"
+        same = all(getattr(old, name) == getattr(new, name) for name in fields)
         return Repeat.SAME if same and np.allclose(old.sums, new.sums) else Repeat.CHANGED
 
-    def circumstances(self, index: int) -> dict[str, float]:
-        return {}
+    def explain(self, fit: FailedFit) -> FailedFit:
+        return fit
 
 
 def _find_prior(terms: Sequence[Term], slices: Sequence[Slice]) -> Array:

@@ -11,14 +11,19 @@ from sbc_dropout.engine.fit import CheckedBlock, FailedFit
 from sbc_dropout.engine.orders import Order
 from sbc_dropout.engine.running import Engine
 from sbc_dropout.engine.store import Store
-from sbc_dropout.stats.density_check import DensityFinding, judge_density, simulations_needed
+from sbc_dropout.stats.density_check import (
+    BUDGET_IN_RUN,
+    DensityFinding,
+    judge_density,
+    simulations_needed,
+)
 
 _RUNNER = Builtin("sbc_dropout.calibration.check_runner", "CheckRunner")
 FIRST_BLOCKS = 2
 
 
 def check_densities(
-    statements: Iterable[Statement], simulations: int | None, engine: Engine
+    statements: Iterable[Statement], simulations: int | None, engine: Engine, budget: float
 ) -> dict[str, tuple[CheckEntry, DensityFinding]]:
     """By key. With no number of `simulations`, the first blocks show how many are needed."""
     distinct = {each.check.key: each for each in statements if simulations != 0}
@@ -31,7 +36,7 @@ def check_densities(
     entries = [CheckEntry(key=key, model=x.model, blocks=blocks) for key, x in distinct.items()]
     run(entries)
     if simulations is None:
-        run(entries := [_extended(entry, engine.store) for entry in entries])
+        run(entries := [_extended(entry, engine.store, budget) for entry in entries])
     return {entry.key: (entry, load_finding(engine.store, entry)) for entry in entries}
 
 
@@ -40,15 +45,15 @@ def _order(statement: Statement, blocks: int) -> Order:
     return Order(statement.label, job.key, _RUNNER, job, range(blocks), None, job.has_user_code)
 
 
-def _extended(entry: CheckEntry, store: Store) -> CheckEntry:
-    return entry.model_copy(update={"blocks": blocks_needed(_load_tallies(store, entry))})
+def _extended(entry: CheckEntry, store: Store, budget: float) -> CheckEntry:
+    return entry.model_copy(update={"blocks": blocks_needed(_load_tallies(store, entry), budget)})
 
 
-def blocks_needed(first: Sequence[Tally]) -> int:
+def blocks_needed(first: Sequence[Tally], budget: float = BUDGET_IN_RUN) -> int:
     finding = judge_density(first)
     if finding.unavailable or finding.is_gross:
         return FIRST_BLOCKS
-    return max(FIRST_BLOCKS, math.ceil(simulations_needed(first) / BLOCK))
+    return max(FIRST_BLOCKS, math.ceil(simulations_needed(first, budget) / BLOCK))
 
 
 def _load_tallies(store: Store, entry: CheckEntry) -> list[Tally]:

@@ -1,6 +1,5 @@
 """The store's fits, put through the statistics."""
 
-import sys
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -12,9 +11,16 @@ import numpy as np
 import pandas as pd
 
 from sbc_dropout.calibration.check_results import DensityCheck
+from sbc_dropout.calibration.diagnosis import (
+    Diagnosis,
+    circumstance_table,
+    circumstances,
+    diagnose_fits,
+)
 from sbc_dropout.calibration.manifest import Entry, Manifest
 from sbc_dropout.calibration.plan import Plan
 from sbc_dropout.calibration.results import ApproachResults, Results, Summary
+from sbc_dropout.core.naming import variable_of
 from sbc_dropout.core.records import Array
 from sbc_dropout.engine.fit import FailedFit, Fit, RankedFit, ScoredFit, timed_out
 from sbc_dropout.engine.seeds import stream
@@ -23,6 +29,7 @@ from sbc_dropout.stats import paired
 from sbc_dropout.stats.accuracy import add_z_and_contraction
 from sbc_dropout.stats.cost import Timing
 from sbc_dropout.stats.scores import COLUMNS, ESS_BULK, ESS_FOLDED, complete_scores
+from sbc_dropout.stats.stopping import TOLERATED_TROUBLE
 from sbc_dropout.stats.verdicts import (
     Evidence,
     Judgement,
@@ -41,8 +48,8 @@ _FIT_COLUMNS = {
     "converged": "boolean",
     "worst_rhat": "float",
     "rejected": "Int64",
+    "traceback": "str",
 }
-_MOST_CIRCUMSTANCES = 60
 
 
 def load_results(
@@ -62,9 +69,8 @@ def load_results(
     return Results(approaches, opinions, manifest, folder, plan, list(checks.values()))
 
 
-def judge_approaches(store: Store, manifest: Manifest) -> dict[str, Judgement]:
-    judged = _judge_all(store, manifest, _load_checks(store, manifest))
-    return {label: each.judgement for label, each in judged.items()}
+def judge_approaches(store: Store, manifest: Manifest) -> dict[str, "Judged"]:
+    return _judge_all(store, manifest, _load_checks(store, manifest))
 
 
 def _load_checks(store: Store, manifest: Manifest) -> dict[str, DensityCheck]:
@@ -74,18 +80,19 @@ def _load_checks(store: Store, manifest: Manifest) -> dict[str, DensityCheck]:
     return {entry.key: DensityCheck.load(store, entry) for entry in entries if entry}
 
 
-class _Judged(NamedTuple):
+class Judged(NamedTuple):
     series: "_Series"
     reference: Reference | None
     judgement: Judgement
+    diagnosis: Diagnosis
 
 
 def _judge_all(
     store: Store, manifest: Manifest, checks: Mapping[str, DensityCheck]
-) -> dict[str, _Judged]:
+) -> dict[str, Judged]:
     series = {entry.key: _Series(store, entry) for entry in _longest_first(manifest)[::-1]}
     references = {each.reference.key for each in manifest.approaches.values() if each.reference}
-    judged: dict[str, _Judged] = {}
+    judged: dict[str, Judged] = {}
     # An approach that others are held to comes first, since they need its verdict.
     for entry in sorted(manifest.approaches.values(), key=lambda x: x.key not in references):
         own = series[entry.key] if series[entry.key].entry == entry else _Series(store, entry)
@@ -94,7 +101,10 @@ def _judge_all(
         if entry.check:
             stages = stages._replace(density=checks[entry.check.key].finding)
         own.judgement = judge(own.evidence, reference, stages)
-        judged[entry.label] = _Judged(own, reference, own.judgement)
+        usable = reference and own.judgement.pairs in ("counted", "too few")
+        pairs = reference.pairs if reference and usable else None
+        diagnosis = diagnose_fits(own.fits, own.evidence, own.judgement, pairs)
+        judged[entry.label] = Judged(own, reference, own.judgement, diagnosis)
     return {label: judged[label] for label in manifest.approaches}
 
 
@@ -104,6 +114,16 @@ def find_follow_ups(store: Store, manifest: Manifest) -> dict[str, list[int]]:
         for label, entry in manifest.approaches.items()
         if entry.reference and entry.simulations > entry.reference.simulations
     }
+
+
+def find_troubled(store: Store, manifest: Manifest) -> set[str]:
+    """The approaches of whose fits too many failed, or did not converge."""
+
+    def is_troubled(entry: Entry) -> bool:
+        good = sum(isinstance(fit, ScoredFit) and fit.converged for fit in _fits(store, entry))
+        return entry.simulations - good > TOLERATED_TROUBLE * entry.simulations
+
+    return {label for label, entry in manifest.approaches.items() if is_troubled(entry)}
 
 
 def _longest_first(manifest: Manifest) -> list[Entry]:
@@ -130,34 +150,26 @@ class _Series:
     @cached_property
     def evidence(self) -> Evidence:
         failed = np.array([isinstance(fit, FailedFit) for fit in self.fits], dtype=bool)
-        ranks = _rank_table(self.scored)
-        parameters = self.scored[0].parameters if self.scored else ()
-        constant = set(parameters).intersection(*(fit.constant for fit in self.scored))
+        scored, untested = self.scored, set[str]()
+        parameters: Sequence[str] = scored[0].parameters if scored else ()
+        if scored:
+            untested = set(scored[0].constant).intersection(*(fit.constant for fit in scored))
+        if scored and (chosen := scored[0].variables):
+            others = {*scored[0].shapes, *scored[0].deterministics} - set(chosen)
+            untested |= {name for name in scored[0].names if variable_of(name) in others}
+            parameters = [name for name in scored[0].names if variable_of(name) in chosen]
         return Evidence(
-            ranks=ranks[~ranks["quantity"].isin(constant)].reset_index(drop=True),
-            parameters=[name for name in parameters if name not in constant],
+            ranks=_rank_table(scored, untested),
+            parameters=[name for name in parameters if name not in untested],
             unconverged=sum(not fit.converged for fit in self.scored),
             failed=failed,
-            circumstances=_circumstance_table(self.fits) if failed.any() else {},
+            circumstances=circumstance_table(self.fits) if failed.any() else {},
         )
 
     @cached_property
     def judgement(self) -> Judgement:
         """By its ranks alone, unless it is an approach, which is given its whole judgement."""
         return judge(self.evidence)
-
-
-def _circumstances(fit: Fit) -> dict[str, float]:
-    if isinstance(fit, ScoredFit):
-        return dict(zip(fit.names, fit.scores[:, 0].tolist(), strict=True)) | fit.summaries
-    return fit.circumstances if isinstance(fit, FailedFit) else {}
-
-
-def _circumstance_table(fits: Sequence[Fit]) -> dict[str, Array]:
-    """Scalars first, since a long vector would only dilute the search."""
-    table = pd.DataFrame(list(map(_circumstances, fits)), dtype=float)
-    names = sorted(table.columns, key=lambda name: "[" in name)[:_MOST_CIRCUMSTANCES]
-    return {name: table[name].to_numpy() for name in names}
 
 
 def _fits(
@@ -169,7 +181,7 @@ def _fits(
         entry.key, range(entry.simulations) if indices is None else indices, draws
     ):
         if fit.seconds > limit:
-            yield replace(timed_out(fit.simulation, limit), circumstances=_circumstances(fit))
+            yield replace(timed_out(fit.simulation, limit), circumstances=circumstances(fit))
         elif isinstance(fit, ScoredFit) and fit.scores.shape[1] < len(COLUMNS):
             whole = store.fit(entry.key, fit.simulation)
             assert isinstance(whole, ScoredFit)
@@ -182,7 +194,12 @@ def _fit_table(fits: Sequence[Fit]) -> pd.DataFrame:
     def row(fit: Fit) -> dict[str, object]:
         shared = {"simulation": fit.simulation, "seconds": fit.seconds}
         if isinstance(fit, FailedFit):
-            return shared | {"status": "timeout" if fit.timed_out else "failed", "error": fit.error}
+            status = "timeout" if fit.timed_out else "failed"
+            return shared | {
+                "status": status,
+                "error": fit.error,
+                "traceback": fit.traceback or None,
+            }
         assert isinstance(fit, ScoredFit)
         return shared | {
             "status": "ok",
@@ -195,13 +212,15 @@ def _fit_table(fits: Sequence[Fit]) -> pd.DataFrame:
     return pd.DataFrame(list(map(row, fits)), columns=list(_FIT_COLUMNS)).astype(_FIT_COLUMNS)
 
 
-def _rank_table(fits: Sequence[ScoredFit]) -> pd.DataFrame:
-    scores = np.concatenate([np.empty((0, len(COLUMNS))), *(fit.scores for fit in fits)])
-    ranks = pd.DataFrame(scores, columns=COLUMNS).astype({"rank": int, "max_rank": int})
-    names = [sys.intern(name) for fit in fits for name in fit.names]
-    simulations = [fit.simulation for fit in fits for _ in fit.names]
-    ranks.insert(0, "quantity", pd.Series(names, dtype="str"))
-    ranks.insert(0, "simulation", np.array(simulations, dtype=int))
+def _rank_table(fits: Sequence[ScoredFit], untested: Collection[str]) -> pd.DataFrame:
+    names = fits[0].names if fits else ()
+    kept = np.flatnonzero([name not in untested for name in names])
+    scores = np.concatenate([np.empty((0, len(COLUMNS))), *(x.scores[kept] for x in fits)])
+    ranks = pd.DataFrame(scores, columns=COLUMNS, copy=False).astype({"rank": int, "max_rank": int})
+    ranks.insert(0, "quantity", pd.array(names, dtype="str").take(np.tile(kept, len(fits))))
+    ranks.insert(
+        0, "simulation", np.repeat([fit.simulation for fit in fits], kept.size).astype(int)
+    )
     return add_z_and_contraction(ranks)
 
 
@@ -213,16 +232,16 @@ def _smallest_ess(fits: Sequence[ScoredFit]) -> float:
 
 def _load_approach(
     store: Store,
-    judged: _Judged,
+    judged: Judged,
     reused: Collection[int] | None,
     checks: Mapping[str, DensityCheck],
 ) -> ApproachResults:
-    series, reference, judgement = judged
+    series, reference, judgement, diagnosis = judged
     entry, stored, scored, evidence = series.entry, series.fits, series.scored, series.evidence
     check, reference_check = (
         checks[x.key] if x else None for x in (entry.check, entry.reference_check)
     )
-    suspects = check.suspects if check and judgement.cause == "model" else []
+    suspects = check.suspects if check and check.flagged else []
     fits = _fit_table(stored)
     pairs = reference.pairs if reference else _pair_table([])
     ess, seconds = _smallest_ess(scored), fits["seconds"].mean()
@@ -232,7 +251,9 @@ def _load_approach(
         model=entry.model,
         sampler=entry.sampler,
         cause=judgement.cause,
-        flagged=list(dict.fromkeys([*suspects, *judgement.faults])),
+        example=diagnosis.example,
+        worst=suspects[0] if suspects else diagnosis.worst,
+        flagged=list(dict.fromkeys([*suspects * bool(judgement.cause), *judgement.faults])),
         simulations=len(stored),
         reused=None if reused is None else sum(fit.simulation in reused for fit in stored),
         failed=len(stored) - len(scored),
@@ -263,8 +284,9 @@ def _load_approach(
         notes=Counter(note for fit in scored for note in _notes(fit)),
         conditions=scored[0].conditions if scored else (),
         sketches=[fit.sketch for fit in scored if fit.sketch],
-        worst=_load_worst(store, entry, scored),
+        worst=_load_worst(store, entry, scored, diagnosis.example),
         timings=_load_timings(store, entry),
+        diagnosis=diagnosis,
         check=check,
         reference_check=reference_check,
     )
@@ -278,11 +300,16 @@ def _missing(store: Store, entry: Entry) -> int:
     return entry.simulations - sum(1 for _ in _fits(store, entry))
 
 
-def _load_worst(store: Store, entry: Entry, fits: Sequence[ScoredFit]) -> ScoredFit | None:
-    """The fit with the largest R-hat, and its draws."""
+def _load_worst(
+    store: Store, entry: Entry, fits: Sequence[ScoredFit], example: int | None
+) -> ScoredFit | None:
+    """The unconverged `example`, or else the fit with the largest R-hat; and its draws."""
     with_chains = [fit for fit in fits if not np.isnan(fit.worst_rhat)]
     if not with_chains:
         return None
+    with_chains = [
+        x for x in with_chains if x.simulation == example and not x.converged
+    ] or with_chains
     worst = store.fit(entry.key, max(with_chains, key=lambda fit: fit.worst_rhat).simulation)
     assert isinstance(worst, ScoredFit)
     return worst
@@ -302,8 +329,11 @@ def _pair_ess(fit: ScoredFit) -> Array:
     return np.fmin(fit.scores[:, ESS_BULK], fit.scores[:, ESS_FOLDED])
 
 
-def _pair_table(rows: Sequence[tuple[object, ...]]) -> pd.DataFrame:
-    return pd.DataFrame(rows, columns=["simulation", "quantity", *paired.Pair._fields])
+def _pair_table(tables: Sequence[pd.DataFrame]) -> pd.DataFrame:
+    columns = ["simulation", "quantity", *paired.Pair._fields]
+    return (
+        pd.concat(tables, ignore_index=True)[columns] if tables else pd.DataFrame(columns=columns)
+    )
 
 
 def _load_reference(
@@ -320,16 +350,19 @@ def _load_reference(
         follow_ups, _ = _load_pairs(store, entry, reference, entry.follow_ups, seed)
         return Reference(pairs, left_out, follow_ups=follow_ups)
     own = series[reference.key]
-    check = entry.reference_check if reference.is_automatic else None
-    vouched = checks[check.key].detectable_shift if check else None
-    return Reference(pairs, left_out, (own.evidence, own.judgement), vouched=vouched)
+    if not (reference.is_automatic and entry.reference_check):
+        return Reference(pairs, left_out, (own.evidence, own.judgement))
+    # It is looked at as often as the approach, so its own tests are no likelier to fail by chance.
+    judgement = judge(own.evidence, None, Stages(max(len(entry.looks), 1), checked=True))
+    vouched = checks[entry.reference_check.key].detectable_shift
+    return Reference(pairs, left_out, (own.evidence, judgement), vouched=vouched)
 
 
 def _load_pairs(
     store: Store, entry: Entry, reference: Entry, indices: Sequence[int], seed: int
 ) -> tuple[pd.DataFrame, int]:
     """The pairs, and how many were left out because the reference's fit can't be relied on."""
-    rows, left_out = [], 0
+    tables, left_out = [], 0
     for fit in _fits(store, entry, indices, draws=True):
         other = next(_fits(store, reference, [fit.simulation], True), None)
         if not isinstance(fit, ScoredFit) or other is None:
@@ -337,14 +370,22 @@ def _load_pairs(
         if not isinstance(other, ScoredFit) or not other.converged or other.doubted:
             left_out += 1
             continue
-        rng = stream(seed, "pairs", fit.simulation)
-        columns = fit.names, fit.draws, _pair_ess(fit), other.draws, _pair_ess(other)
-        for name, draws, ess, other_draws, other_ess in zip(*columns, strict=True):
-            if name in fit.constant and name in other.constant:
-                continue
-            found = paired.compare(draws.ravel(), ess, other_draws.ravel(), other_ess, rng)
-            rows.append((fit.simulation, name, *found))
-    return _pair_table(rows), left_out
+        tables.append(_compare(fit, other, stream(seed, "pairs", fit.simulation)))
+    return _pair_table(tables), left_out
+
+
+def _compare(fit: ScoredFit, other: ScoredFit, rng: np.random.Generator) -> pd.DataFrame:
+    """In the quantities that both have."""
+    places, constant = (
+        {x: i for i, x in enumerate(other.names)},
+        {*fit.constant} & {*other.constant},
+    )
+    own = [i for i, name in enumerate(fit.names) if name in places and name not in constant]
+    names = [fit.names[i] for i in own]
+    theirs = [places[name] for name in names]
+    draws, reference = (x.reshape(len(x), -1) for x in (fit.draws[own], other.draws[theirs]))
+    found = paired.compare(draws, _pair_ess(fit)[own], reference, _pair_ess(other)[theirs], rng)
+    return pd.DataFrame({"simulation": fit.simulation, "quantity": names} | found._asdict())
 
 
 def _load_opinions(store: Store, opinions: Mapping[str, Entry]) -> pd.DataFrame:

@@ -5,11 +5,16 @@ from dataclasses import replace
 
 from sbc_dropout.calibration import rounds
 from sbc_dropout.calibration.checking import check_densities
-from sbc_dropout.calibration.collecting import find_follow_ups, judge_approaches
+from sbc_dropout.calibration.collecting import (
+    Judged,
+    find_follow_ups,
+    find_troubled,
+    judge_approaches,
+)
 from sbc_dropout.calibration.manifest import CheckEntry
 from sbc_dropout.calibration.plan import Approach, Plan, Statement
 from sbc_dropout.engine.running import Engine
-from sbc_dropout.stats.density_check import DensityFinding
+from sbc_dropout.stats.density_check import BUDGET_IN_RUN, DensityFinding
 from sbc_dropout.stats.verdicts import SMALL_SHIFT, Judgement
 
 type _Checks = Mapping[str, tuple[CheckEntry, DensityFinding]]  # by key
@@ -18,10 +23,10 @@ type _Checks = Mapping[str, tuple[CheckEntry, DensityFinding]]  # by key
 def conduct(plan: Plan, engine: Engine) -> Plan:
     """Make the fits, and return the plan as it ended. No choice depends on the workers."""
     statements = (x for each in plan.approaches for x in (each.own, each.study) if x)
-    checks = check_densities(statements, plan.checked_simulations, engine)
+    checks = check_densities(statements, plan.checked_simulations, engine, BUDGET_IN_RUN)
     plan = replace(plan, approaches=tuple(_checked(x, checks, plan) for x in plan.approaches))
     while True:
-        plan = _fit(plan, engine)
+        plan = _fit(_fit_ahead(plan, engine), engine)
         if not any(approach.may_go_on for approach in plan.approaches):
             return plan
         judgements = judge_approaches(engine.store, plan.manifest(1))
@@ -55,6 +60,26 @@ def _available(
     return [(x, *checks[x.check.key]) for x in statements if x and x.check.key in checks]
 
 
+def _fit_ahead(plan: Plan, engine: Engine) -> Plan:
+    """The approaches go before an automatic reference. It could not change the verdict of one that
+    is unconverged, and would cost the most there."""
+    moving = [x.label for x in plan.approaches if x.automatic and not x.stopped]
+    if not moving:
+        return plan
+    ahead = _holding_back(plan, moving)
+    manifest = ahead.manifest(engine.workers.slots())
+    engine.run(ahead.orders(), manifest.model_dump_json())
+    troubled = find_troubled(engine.store, manifest)
+    return _holding_back(plan, [label for label in moving if label in troubled])
+
+
+def _holding_back(plan: Plan, labels: Sequence[str]) -> Plan:
+    approaches = (
+        x if x.stopped else replace(x, is_unpaired=x.label in labels) for x in plan.approaches
+    )
+    return replace(plan, approaches=tuple(approaches))
+
+
 def _fit(plan: Plan, engine: Engine) -> Plan:
     manifest = plan.manifest(engine.workers.slots())
     engine.run(plan.orders(), manifest.model_dump_json())
@@ -64,12 +89,17 @@ def _fit(plan: Plan, engine: Engine) -> Plan:
     return plan
 
 
-def _next_round(plan: Plan, judgements: Mapping[str, Judgement]) -> Plan | None:
-    unsure = [x.label for x in plan.approaches if x.may_go_on and not judgements[x.label].is_sure]
+def _next_round(plan: Plan, judged: Mapping[str, Judged]) -> Plan | None:
+    unsure = [x.label for x in plan.approaches if x.may_go_on and _needs_more(x, judged[x.label])]
     if not unsure:
         return None
-    approaches = (_advanced(x, judgements[x.label], plan, unsure) for x in plan.approaches)
+    approaches = (_advanced(x, judged[x.label].judgement, plan, unsure) for x in plan.approaches)
     return replace(plan, approaches=tuple(approaches))
+
+
+def _needs_more(approach: Approach, judged: Judged) -> bool:
+    may_locate = judged.diagnosis.is_worth_more_fits and approach.simulations < rounds.TO_LOCATE
+    return may_locate or not judged.judgement.is_sure
 
 
 def _advanced(

@@ -1,13 +1,13 @@
 """Charts of accuracy, cost and convergence."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 
 import numpy as np
 from matplotlib.axes import Axes
 
-from sbc_dropout.calibration.rank_charts import Grid, Series
-from sbc_dropout.calibration.results import Results
+from sbc_dropout.calibration.results import ApproachResults, Results
+from sbc_dropout.calibration.series import Grid, Series
 from sbc_dropout.core.records import Array
 from sbc_dropout.report.panels import (
     GUIDE,
@@ -36,8 +36,8 @@ def _scatter_row(
     return draw_row(title, frame, [(s.label, s.colour, partial(paint, s)) for s in row])
 
 
-def paired_chart(grid: Grid) -> Chart:
-    def frame(row: list[Series], axes: Axes) -> None:
+def paired_row(title: str, row: list[Series]) -> Row:
+    def frame(axes: Axes) -> None:
         offsets, ratios = (np.concatenate([s.pairs[k] for s in row]) for k in ("offset", "ratio"))
         reach = np.clip(np.abs(span(offsets)).max(), 0.6, 10)
         axes.set(xlim=(-reach, reach), xlabel="shift, in reference SDs")
@@ -45,19 +45,17 @@ def paired_chart(grid: Grid) -> Chart:
         axes.axhline(1, color=GUIDE, linewidth=0.6)
         axes.axvline(0, color=GUIDE, linewidth=0.6)
 
+    return _scatter_row(title, row, frame, lambda s: s.pairs[["offset", "ratio"]].T.values)
+
+
+def paired_chart(grid: Grid) -> Chart:
     paired = {title: [s for s in row if len(s.pairs)] for title, row in grid.items()}
     return Chart(
         "Against the reference posterior",
         "One dot a data set, fitted by the approach and by the reference. Right posteriors gather "
         "at the cross. Right of it is too high; below it is too narrow. Dots beyond the axes sit "
         "on their edge.",
-        [
-            _scatter_row(
-                title, row, partial(frame, row), lambda s: s.pairs[["offset", "ratio"]].T.values
-            )
-            for title, row in paired.items()
-            if row
-        ],
+        [paired_row(title, row) for title, row in paired.items() if row],
     )
 
 
@@ -120,22 +118,32 @@ def cost_chart(grid: Grid, results: Results) -> Chart:
     )
 
 
-def convergence_chart(
-    results: Results, colours: Mapping[str, str], symbol: Callable[[str], str]
-) -> Chart:
-    points, traces = [], []
-    for label, approach in results.approaches.items():
-        if approach.worst is None:
-            continue
-        worst, tint = approach.worst, colours[label]
-        own = approach.ranks[approach.ranks["quantity"].isin(approach.parameters)]
-        fits = own.groupby("simulation").agg({"ess_bulk": "min", "rhat": "max"})
-        points.append((label, tint, fits["ess_bulk"].to_numpy(), fits["rhat"].to_numpy() - 1))
+def trace_row(
+    approaches: Sequence[tuple[ApproachResults, str]], symbol: Callable[[str], str]
+) -> Row:
+    """Of each approach's worst fit, with its colour."""
+    traces = []
+    for approach, tint in approaches:
+        worst = approach.worst
+        assert worst is not None
         rhats = worst.scores[: len(worst.parameters), RHAT]
         index = int(np.nan_to_num(rhats, nan=-1).argmax())
-        name = symbol(worst.parameters[index])
-        caption = f"{label}: {name}, simulation {worst.simulation}, R-hat {rhats[index]:.2f}"
+        what = f"{symbol(worst.parameters[index])}, simulation {worst.simulation}"
+        caption = f"{approach.entry.label}: {what}, R-hat {rhats[index]:.2f}"
         traces.append((caption, tint, partial(paint_trace, worst.draws[index], tint)))
+    return draw_row("The worst fit", trace_frame, traces)
+
+
+def convergence_chart(results: Results, colours: Mapping[str, str]) -> Chart:
+    chained = [
+        (x, tint) for label, tint in colours.items() if (x := results.approaches[label]).worst
+    ]
+    points = []
+    for approach, tint in chained:
+        own = approach.ranks[approach.ranks["quantity"].isin(approach.parameters)]
+        fits = own.groupby("simulation").agg({"ess_bulk": "min", "rhat": "max"})
+        ess, rhat = fits["ess_bulk"].to_numpy(), fits["rhat"].to_numpy()
+        points.append((approach.entry.label, tint, ess, rhat - 1))
 
     def frame(axes: Axes) -> None:
         log_axis(axes, "x", np.concatenate([[100], *(p[2] for p in points)]), "smallest bulk ESS")
@@ -147,7 +155,7 @@ def convergence_chart(
         "Convergence",
         f"One dot a fit; above the line, R-hat exceeds {RHAT_LIMIT} and the fit has not converged. "
         "In the traces of each approach's worst fit, healthy chains overlap like noise.",
-        [draw_row("Every fit", frame, clouds), draw_row("The worst fit", trace_frame, traces)]
+        [draw_row("Every fit", frame, clouds), trace_row(chained, results.symbol)]
         if points
         else [],
     )

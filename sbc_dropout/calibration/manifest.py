@@ -8,6 +8,8 @@ from __future__ import annotations
 
 from pydantic import BaseModel, ConfigDict
 
+from sbc_dropout.core.errors import InputError, nearest
+
 AUTOMATIC = "automatic reference"
 
 
@@ -80,3 +82,16 @@ class Manifest(_Stored):
     versions: dict[str, str]
     hardware: str
     workers: int
+
+    def find(self, approach: str | None, simulation: int) -> Entry:
+        """The approach that fitted that simulation. It need not be named if it is the only one."""
+        if approach is None and len(self.approaches) > 1:
+            raise InputError(f"name one of the approaches: {', '.join(self.approaches)}.")
+        label = next(iter(self.approaches)) if approach is None else approach
+        if label not in self.approaches:
+            raise InputError(f"there is no approach '{label}'. {nearest(label, self.approaches)}")
+        entry = self.approaches[label]
+        if not 0 <= simulation < entry.simulations:
+            last = entry.simulations - 1
+            raise InputError(f"{label} has the simulations 0 to {last:,}, and no {simulation}.")
+        return entry

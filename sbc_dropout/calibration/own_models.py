@@ -33,6 +33,7 @@ class StudySection(Section):
     quantities: dict[Label, object] = Field(default_factory=dict)
     keep: object = None
     posterior: bool = False
+    variables: Annotated[tuple[str, ...], OneOrMany] = ()
 
 
 class ModelCalibration(Header, CalibrationSection):
@@ -117,6 +118,7 @@ def _study(section: StudySection, folder: Path) -> ModelStudy:
         code(section.keep, "keep") if section.keep else None,
         section.posterior,
         code(section.generator, "generator") if section.generator else None,
+        section.variables,
     )
 
 

@@ -1,23 +1,30 @@
 """A calibration's page, summary and tables."""
 
+import re
+from collections import Counter
 from dataclasses import asdict
+from itertools import groupby
 
 import numpy as np
+import pandas as pd
 
-from sbc_dropout.calibration import fit_charts, rank_charts, wording
+from sbc_dropout.calibration import advice, fit_charts, key_charts, rank_charts, wording
 from sbc_dropout.calibration.check_results import summarise_checks
 from sbc_dropout.calibration.cost_wording import full_cost
-from sbc_dropout.calibration.rank_charts import Grid, Series
 from sbc_dropout.calibration.results import ApproachResults, Results
+from sbc_dropout.calibration.series import Grid, Series, series_of
+from sbc_dropout.core.naming import variable_of
 from sbc_dropout.report.exports import write_csv, write_summary
 from sbc_dropout.report.files import FIT_COLUMNS, PAGE, RANK_COLUMNS, SUMMARY
 from sbc_dropout.report.page import write_page
 from sbc_dropout.report.panels import GUIDE, Chart, colour
+from sbc_dropout.report.wording import listing
 from sbc_dropout.stats.accuracy import LEVELS
 from sbc_dropout.stats.scores import to_pit
 
 _HEADLINE_COLUMNS = 6
-_PANELS_A_CHART = 72
+_PANELS_A_CHART, _TABLED, _LEADING = 48, 60, 2
+_WORST_FIRST = ("biased", "unconverged", "inconclusive", "faithful")
 
 
 def write_calibration(results: Results) -> None:
@@ -37,11 +44,14 @@ def summarise(results: Results) -> dict[str, object]:
         cost = full_cost(results, approach)
         approaches[label] = asdict(approach.summary) | {
             "sentence": wording.sentence(results, approach),
+            "next_step": advice.next_step(results, approach) or None,
+            "trouble": advice.summarise_trouble(results, approach),
             "notes": approach.notes,
             "conditions": approach.conditions,
             "timings": [timing._asdict() for timing in approach.timings],
             "full_size": cost and {"seconds": cost.seconds, "lower_bound": cost.lower_bound},
-            "quantities": {k: _nest_coverage(row) for k, row in _quantities(approach).items()},
+            "quantities": _nested(approach.quantities.set_index("quantity")),
+            "variables": _nested(approach.judgement.variables.set_index("variable")),
         }
     manifest = results.manifest
     return {
@@ -55,8 +65,8 @@ def summarise(results: Results) -> dict[str, object]:
     }
 
 
-def _quantities(approach: ApproachResults) -> dict[str, dict[str, object]]:
-    return approach.quantities.set_index("quantity").to_dict("index")
+def _nested(table: pd.DataFrame) -> dict[object, object]:
+    return {name: _nest_coverage(row) for name, row in table.to_dict("index").items()}
 
 
 def _nest_coverage(row: dict[str, object]) -> dict[str, object]:
@@ -69,25 +79,66 @@ def _nest_coverage(row: dict[str, object]) -> dict[str, object]:
     }
 
 
-def _most_telling(results: Results, names: list[str], count: int) -> list[str]:
-    """At most `count` of the names, in their own order: flagged ones, then scalars, first."""
-    flagged = results.quantities.groupby("quantity")["flagged"].sum()
-    kept = set(sorted(names, key=lambda name: (-flagged[name], "[" in name))[:count])
-    return [name for name in names if name in kept]
+class _Choice:
+    """Which of a study's quantities the page has room for."""
+
+    def __init__(self, results: Results) -> None:
+        table = results.quantities
+        self.names = list(table["quantity"].unique())
+        self.sizes = Counter(map(variable_of, self.names))
+        # A vector of one element goes by that element's name.
+        whole = {x: variable_of(x) if self.sizes[variable_of(x)] > 1 else x for x in self.names}
+        self.variables = list(dict.fromkeys(whole.values()))
+        own = max((each.parameters for each in results.approaches.values()), key=len)
+        self.parameters = list(dict.fromkeys(whole[name] for name in own))
+        flagged = (x for each in results.approaches.values() for x in each.summary.flagged)
+        self._flags = Counter(whole.get(name, name) for name in flagged)
+        by_p = table[table["flagged"]].sort_values("p_value") if len(table) else table
+        self.worst_elements = [x for x in by_p["quantity"].unique() if whole[x] != x]
+
+    def most_telling(self, names: list[str], count: int) -> list[str]:
+        """At most `count` of the names, in their own order, with the flagged ones if they fit."""
+        kept = set(sorted(names, key=lambda name: not self._flags[name])[:count])
+        return [name for name in names if name in kept]
+
+    def with_elements(self, count: int, elements: int) -> list[str]:
+        worst = self.worst_elements[: min(elements, count // 2)]
+        return [*self.most_telling(self.variables, count - len(worst)), *worst]
 
 
 def _grid(results: Results, names: list[str], colours: dict[str, str]) -> Grid:
-    keys = ["approach", "quantity"]
-    ranks, pairs = (dict(list(table.groupby(keys))) for table in (results.ranks, results.pairs))
-    summaries = results.quantities.set_index(keys)
-    return {
-        results.symbol(name): [
-            Series(label, tint, ranks[key], pairs.get(key, results.pairs[:0]), summaries.loc[key])
-            for label, tint in colours.items()
-            if (key := (label, name)) in ranks
-        ]
-        for name in names
-    }
+    def row(name: str) -> list[Series]:
+        found = (series_of(results.approaches[x], name, tint) for x, tint in colours.items())
+        return list(filter(None, found))
+
+    return {results.symbol(name): row(name) for name in names}
+
+
+def _cells(approach: ApproachResults, names: list[str]) -> dict[str, dict[str, object]]:
+    """For the table of verdicts: each variable's coverage, and what is flagged in it."""
+    rows, faults, cells = approach.judgement.rows, approach.judgement.faults, {}
+    for name in (name for name in names if name in rows.index):
+        flagged = sum(variable_of(each) == name for each in faults)
+        flag = wording.FAULTS[faults[name].kind] if name in faults else ""
+        flag = flag or (f"{flagged:,} element{'s' * (flagged > 1)}" if flagged else "")
+        if not flag and approach.summary.cause == "model" and name == approach.summary.worst:
+            flag = "suspect"
+        cells[name] = {"coverage": rows["coverage_0.9"][name], "flag": flag}
+    return cells
+
+
+def _failures(results: Results) -> list[tuple[object, object, int, object]]:
+    """The approach, the error, how often it came, and where first; the commonest first."""
+    found = []
+    for table, owner in ((results.fits, "approach"), (results.opinions, "tool")):
+        for (label, error), rows in table.groupby([owner, "error"], sort=False):
+            first = rows.iloc[0]
+            text = first["traceback"] if isinstance(first.get("traceback"), str) else error
+            text = re.sub(
+                r'(?m)^(  File ").*/', r"\1", text
+            )  # Pages are shared, and paths private.
+            found.append((label, text, len(rows), first["simulation"]))
+    return sorted(found, key=lambda failure: -failure[2])
 
 
 def _opinion_chart(results: Results, grid: Grid) -> Chart:
@@ -98,8 +149,8 @@ def _opinion_chart(results: Results, grid: Grid) -> Chart:
         theirs = []
         for tool, own in ranks.groupby("tool", sort=False):
             less, count = own["rank"].to_numpy(float), own["max_rank"].to_numpy(float)
-            theirs.append((str(tool), GUIDE, to_pit(less, 0, count, rng.random(len(own)))))
-        ours = [(s.label, s.colour, s.ranks["pit"].to_numpy()) for s in grid.get(title, [])]
+            theirs.append((str(tool), GUIDE, to_pit(less, 0, count, rng.random((1, len(own))))))
+        ours = [(s.label, s.colour, s.pits) for s in grid.get(title, [])]
         rows.append(rank_charts.ecdf_row(title, theirs + ours))
     return Chart(
         "A second opinion",
@@ -109,16 +160,10 @@ def _opinion_chart(results: Results, grid: Grid) -> Chart:
     )
 
 
-def describe(results: Results) -> dict[str, object]:
-    """The template's view of the results."""
-    labels, symbol = list(results.approaches), results.symbol
-    colours = {label: colour(index) for index, label in enumerate(labels)}
-    names = list(results.quantities["quantity"].unique())
-    parameters = max((each.parameters for each in results.approaches.values()), key=len)
-    room = int(np.clip(_PANELS_A_CHART // len(labels), 2, 12))
-    drawn = _most_telling(results, names, room)
-    grid = _grid(results, drawn, colours)
-    own = _grid(results, _most_telling(results, parameters, min(room, 6)), colours)
+def _charts(results: Results, choice: _Choice, colours: dict[str, str]) -> list[Chart]:
+    room = int(np.clip(_PANELS_A_CHART // len(colours), 2, 12))
+    grid = _grid(results, choice.with_elements(room, 3), colours)
+    own = _grid(results, choice.most_telling(choice.parameters, min(room, 6)), colours)
     charts = [
         rank_charts.ecdf_chart(grid),
         fit_charts.paired_chart(grid),
@@ -128,36 +173,61 @@ def describe(results: Results) -> dict[str, object]:
         fit_charts.recovery_chart(own),
         fit_charts.contraction_chart(own),
         fit_charts.cost_chart(own, results),
-        fit_charts.convergence_chart(results, colours, symbol),
+        fit_charts.convergence_chart(results, colours),
         fit_charts.data_chart(results),
     ]
-    failures = [
-        (*key, len(rows), rows["simulation"].iloc[0])
-        for table, owner in ((results.fits, "approach"), (results.opinions, "tool"))
-        for key, rows in table.groupby([owner, "error"], sort=False)
-    ]
+    return [chart for chart in charts if any(row.panels for row in chart.rows)]
+
+
+def describe(results: Results) -> dict[str, object]:
+    """The template's view of the results, with the worst approaches first."""
+    symbol, choice = results.symbol, _Choice(results)
+    ordered = sorted(
+        results.approaches.values(), key=lambda x: _WORST_FIRST.index(x.summary.verdict)
+    )
+    tints = {label: colour(index) for index, label in enumerate(results.approaches)}
+    colours = {each.entry.label: tints[each.entry.label] for each in ordered}
+    headline = choice.most_telling(choice.parameters, _HEADLINE_COLUMNS)
+    tabled = choice.names if len(choice.names) <= _TABLED else choice.with_elements(_TABLED, 30)
+    tabled = list(dict.fromkeys([*choice.variables[:_TABLED], *tabled]))
     approaches = [
-        dict(approach.entry)
-        | asdict(approach.summary)
+        dict(each.entry)
+        | asdict(each.summary)
         | {
-            "colour": colours[label],
-            "sentence": wording.sentence(results, approach),
-            "remarks": wording.remarks(results, approach),
-            "quantities": _quantities(approach),
-            "unmet": label in results.unmet,
+            "colour": colours[each.entry.label],
+            "sentence": wording.sentence(results, each),
+            "next_step": advice.next_step(results, each),
+            "remarks": wording.remarks(results, each),
+            "cells": _cells(each, headline),
+            "quantities": each.judgement.rows.filter(tabled, axis=0).to_dict("index"),
+            "unmet": each.entry.label in results.unmet,
         }
-        for label, approach in results.approaches.items()
+        for each in ordered
     ]
+    faulty = [each for each in ordered if each.summary.verdict != "faithful"]
+    explained = [key_charts.explain(results, each, colours[each.entry.label]) for each in faulty]
+    explained = [chart for chart in explained if chart.rows[0].panels]
+    shown = choice.most_telling(choice.variables, 8 if len(colours) < 5 else 5)
+    by_verdict = groupby(ordered, lambda each: each.summary.verdict)
     return dict(results.manifest) | {
         "partial": results.partial,
         "approaches": approaches,
+        "tally": {k: listing([x.entry.label for x in group], 10) for k, group in by_verdict},
         "conditions": wording.conditions(results),
         "reuse": wording.reuse(results),
-        "headline": _most_telling(results, parameters, _HEADLINE_COLUMNS),
-        "tabled": _most_telling(results, names, 60),
-        "counts": {"parameters": len(parameters), "quantities": len(names), "drawn": len(drawn)},
+        "mentions_folder": any("replay DIR" in str(each["next_step"]) for each in approaches),
+        "headline": {
+            x: symbol(x) + f" ({choice.sizes[x]:,})" * (choice.sizes[x] > 1) for x in headline
+        },
+        "counts": {
+            "variables": len(choice.parameters),
+            "quantities": len(choice.names),
+            "elements": len(choice.names) - len(choice.variables),
+        },
         "symbol": symbol,
-        "faults": wording.FAULTS,
-        "charts": [chart for chart in charts if any(row.panels for row in chart.rows)],
-        "failures": sorted(failures, key=lambda failure: -failure[2]),
+        "leading": explained[:_LEADING],
+        "following": explained[_LEADING:],
+        "overview": key_charts.overview(results, [*map(variable_of, shown)], colours),
+        "charts": _charts(results, choice, colours),
+        "failures": _failures(results),
     }

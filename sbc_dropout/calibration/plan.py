@@ -118,6 +118,7 @@ class Approach:
     reference_check: CheckEntry | None = None
     automatic: Job | None = None  # a reference whose model has passed that check
     most_pairs: int = _PAIRS_IN_ROUNDS
+    is_unpaired: bool = False  # with that reference, for now
     stopped: bool = False
 
     @property
@@ -167,7 +168,7 @@ class Plan:
         return replace(self.reference, job=job, simulations=count, timings=(), looks=())
 
     def _automatic_reference(self, approach: Approach) -> Approach | None:
-        if approach.automatic is None:
+        if approach.automatic is None or approach.is_unpaired:
             return None
         usual = approach.most_pairs if approach.looks else _AUTOMATIC_PAIRS
         count = min(self.pairs or usual, approach.simulations)

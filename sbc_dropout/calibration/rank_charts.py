@@ -2,47 +2,41 @@
 
 from collections.abc import Sequence
 from functools import partial
-from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 from matplotlib.axes import Axes
 from scipy import stats
 
+from sbc_dropout.calibration.series import Grid, Series
 from sbc_dropout.core.records import Array
 from sbc_dropout.report.panels import BAND, GUIDE, INK, Chart, Row, draw_row
 from sbc_dropout.stats.accuracy import LEVELS
+from sbc_dropout.stats.pooling import design_effect
 from sbc_dropout.stats.uniformity import ecdf_band
 
-
-class Series(NamedTuple):
-    """One approach's rows of one quantity."""
-
-    label: str
-    colour: str
-    ranks: pd.DataFrame
-    pairs: pd.DataFrame
-    summary: pd.Series
-
-
-type Grid = dict[str, list[Series]]  # by the quantity's symbol
-type Pits = Sequence[tuple[str, str, Array]]  # caption, colour, PIT values
+_MANY = 200
+type Pits = Sequence[tuple[str, str, Array]]  # caption, colour, PIT values (element, fit)
 
 
 def _pits(row: list[Series]) -> Pits:
-    return [
-        (s.label + (" ⚑" if s.summary["flagged"] else ""), s.colour, s.ranks["pit"].to_numpy())
-        for s in row
-    ]
+    return [(s.label + (" ⚑" if s.summary["flagged"] else ""), s.colour, s.pits) for s in row]
+
+
+def _worth(pit: Array) -> int:
+    """How many independent ranks these are worth."""
+    return round(pit.size / design_effect(pit))
 
 
 def ecdf_row(title: str, series: Pits) -> Row:
     """Scaled by √n, so that runs of different lengths can share axes."""
 
     def curves(pit: Array) -> Array:
-        points, low, high = ecdf_band(pit.size)
-        seen = np.searchsorted(np.sort(pit), points, side="right") / pit.size
-        return np.array([points, *((y - points) * np.sqrt(pit.size) for y in (low, high, seen))])
+        # A band is dear to compute, and hardly changes with many ranks once it is scaled.
+        count, banded = _worth(pit), _worth(pit) if len(pit) == 1 else min(_worth(pit), _MANY)
+        points, *band = ecdf_band(banded)
+        seen = np.searchsorted(np.sort(pit, None), points, side="right") / pit.size
+        low, high = ((y - points) * np.sqrt(banded) for y in band)
+        return np.array([points, low, high, (seen - points) * np.sqrt(count)])
 
     def paint(lines: Array, tint: str, axes: Axes) -> None:
         axes.fill_between(*lines[:3], color=BAND, linewidth=0)
@@ -71,9 +65,10 @@ def ecdf_chart(grid: Grid) -> Chart:
 
 def _histogram_row(title: str, series: Pits) -> Row:
     def bars(pit: Array) -> tuple[Array, Array, Array]:
-        bins = int(np.clip(pit.size // 10, 4, 20))
+        count = _worth(pit)
+        bins = int(np.clip(count // 10, 4, 20))
         heights, edges = np.histogram(pit, bins, (0, 1), density=True)
-        return heights, edges, stats.binom.ppf((0.005, 0.995), pit.size, 1 / bins) * bins / pit.size
+        return heights, edges, stats.binom.ppf((0.005, 0.995), count, 1 / bins) * bins / count
 
     def paint(heights: Array, edges: Array, band: Array, tint: str, axes: Axes) -> None:
         axes.fill_between((0, 1), *band, color=BAND, linewidth=0)

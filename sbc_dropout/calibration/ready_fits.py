@@ -1,7 +1,7 @@
 """Fits that were made elsewhere, scored and stored as ours are."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -12,8 +12,9 @@ from sbc_dropout.calibration.scoring import score_fit
 from sbc_dropout.calibration.sources import check_truth
 from sbc_dropout.core import limits
 from sbc_dropout.core.errors import InputError, describe
+from sbc_dropout.core.naming import PLAIN, Naming
 from sbc_dropout.core.records import Array, Data, Simulation, Values
-from sbc_dropout.engine.fit import FailedFit, Fit
+from sbc_dropout.engine.fit import FailedFit, Fit, KeptData
 from sbc_dropout.engine.hardware import describe_hardware
 from sbc_dropout.engine.software import software_versions
 from sbc_dropout.stats.scores import flatten
@@ -27,6 +28,11 @@ class _AsGiven:
     """The log-likelihood, if there is one, travels as the data: the truth's, then the draws'."""
 
     discrete: frozenset[str]
+    naming: Naming = PLAIN
+    variables: tuple[str, ...] = ()
+
+    def record(self, values: Values, data: Data, given: Mapping[str, Array]) -> Values:
+        return {}
 
     def derive(self, values: Values, data: Data) -> Values:
         count = len(next(iter(values.values())))
@@ -87,13 +93,13 @@ def _score(study: _AsGiven, seed: int, index: int, truth: Values, fit: object) -
     if fit is None or not all(np.isfinite(draws.get(name, 0)).all() for name in parameters):
         names, values = flatten(parameters, lead=0)
         circumstances = dict(zip(names, values.tolist(), strict=True))
-        return FailedFit(
-            index, 0.0, "it has no draws, or some are not finite.", False, circumstances
-        )
+        error = "it has no draws, or some are not finite."
+        return FailedFit(index, 0.0, error, circumstances=circumstances, truth=parameters)
     data = {}
     if _OF_DATA in truth:
         data = {"truth": truth[_OF_DATA], "draws": np.asarray(draws[_OF_DATA])}
-    return score_fit(study, seed, index, Simulation(parameters, data), posterior)
+    scored = score_fit(study, seed, index, Simulation(parameters, data), posterior)
+    return replace(scored, data=KeptData((), {}))
 
 
 def describe_ready_fits(name: str, seed: int, key: str, count: int) -> Manifest:

@@ -5,12 +5,14 @@ from dataclasses import replace
 import numpy as np
 
 from sbc_dropout.engine.fit import Fit, ScoredFit
+from sbc_dropout.engine.format import decode, encode
 from sbc_dropout.stats.scores import COLUMNS, ESS_BULK
 
 _QUANTILES = [COLUMNS.index(name) for name in ("low", "median", "high")]
 
 
 def are_same(one: Fit, other: Fit) -> bool:
+    one, other = (decode(encode(fit)) for fit in (one, other))  # as far as the store can tell
     if not (isinstance(one, ScoredFit) and isinstance(other, ScoredFit)):
         return type(one) is type(other) and replace(one, seconds=0) == replace(other, seconds=0)
     return (

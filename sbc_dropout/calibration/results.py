@@ -12,12 +12,16 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from sbc_dropout.calibration.apart import simulating_apart
+from sbc_dropout.calibration.apart import Simulate, simulating_apart
 from sbc_dropout.calibration.check_results import DensityCheck
+from sbc_dropout.calibration.diagnosis import Diagnosis
+from sbc_dropout.calibration.keeping import restore_data
 from sbc_dropout.calibration.manifest import Entry, Manifest
 from sbc_dropout.calibration.plan import Plan
-from sbc_dropout.core.records import Array, Data, Simulation, Values
-from sbc_dropout.engine.fit import Bars, ScoredFit
+from sbc_dropout.calibration.simulations import FittedSimulation, from_stored, split_variables
+from sbc_dropout.core.errors import InputError
+from sbc_dropout.core.records import Array, Data, Values
+from sbc_dropout.engine.fit import Bars, FailedFit, Fit, ScoredFit
 from sbc_dropout.engine.folder import claim
 from sbc_dropout.engine.seeds import stream
 from sbc_dropout.engine.store import open_store
@@ -46,6 +50,8 @@ class Summary:
     model: str
     sampler: str
     cause: str | None  # of a bias: "model" or "sampler"
+    worst: str | None  # the quantity to look at first, unless it is faithful
+    example: int | None  # and the simulation that shows its trouble best
     flagged: list[str]
     simulations: int
     reused: int | None  # fits that the run took from the store; None in a rebuilt report
@@ -81,6 +87,7 @@ class ApproachResults:
     sketches: list[dict[str, Bars]]
     worst: ScoredFit | None
     timings: list[Timing]
+    diagnosis: Diagnosis
     check: DensityCheck | None  # of its own model
     reference_check: DensityCheck | None  # of the model that an automatic reference would fit
 
@@ -99,6 +106,7 @@ class Results(ShownAsTable):
     folder: Path
     plan: Plan | None = None
     density_checks: Sequence[DensityCheck] = ()  # one for each model
+    findings: Sequence[str] = ()  # for each approach that is not faithful, with the next step
 
     @cached_property
     def verdicts(self) -> pd.DataFrame:
@@ -108,6 +116,11 @@ class Results(ShownAsTable):
     @cached_property
     def quantities(self) -> pd.DataFrame:
         return self._join(lambda approach: approach.quantities)
+
+    @cached_property
+    def variables(self) -> pd.DataFrame:
+        """Each variable's elements, pooled."""
+        return self._join(lambda approach: approach.judgement.variables)
 
     @cached_property
     def ranks(self) -> pd.DataFrame:
@@ -129,6 +142,10 @@ class Results(ShownAsTable):
     @property
     def headline(self) -> pd.DataFrame:
         return self.verdicts[["verdict", "flagged", "simulations", "failed", "unconverged"]]
+
+    @property
+    def footnotes(self) -> Sequence[str]:
+        return self.findings
 
     @property
     def partial(self) -> bool:
@@ -156,37 +173,57 @@ class Results(ShownAsTable):
         pits = {name: (("chain", "draw"), pit.to_numpy()[None]) for name, pit in by_quantity}
         return xr.DataTree.from_dict({"prior_sbc": xr.Dataset(pits)})
 
+    def simulation(self, number: int, approach: str | None = None) -> FittedSimulation:
+        """One simulation's `truth` and `data`, and its stored draws as the DataTree `posterior`."""
+        entry = self.manifest.find(approach, number)
+        with claim(self.folder, {}), open_store(self.folder, checked=False) as store:
+            fit, first = store.fit(entry.key, number), store.fit(entry.key, 0)
+        if not isinstance(fit, ScoredFit | FailedFit):
+            raise InputError(f"{entry.label} has not yet fitted simulation {number}.")
+
+        def load_data() -> Data:
+            with simulating_apart() as simulate:
+                return self._data_of(entry, fit, first, simulate)
+
+        return from_stored(fit, entry.label, load_data)
+
+    def _data_of(
+        self, entry: Entry, fit: ScoredFit | FailedFit, first: Fit | None, simulate: Simulate
+    ) -> Data:
+        """From the store or, if it was too large for that, from the study."""
+        if (data := restore_data(fit.data, getattr(first, "data", None))) is not None:
+            return data
+        jobs = {each.label: each.job for each in self.plan.approaches} if self.plan else {}
+        if entry.label not in jobs:
+            raise InputError(
+                "the store does not hold these data. Use the results of the run itself, which can "
+                "make them again, or `replay`."
+            )
+        return simulate(jobs[entry.label], fit.simulation).data
+
     def rank_quantity(self, function: Quantity) -> pd.DataFrame:
         """Rank `function(draws, data)` without refitting. Each array's first axis is the draw."""
-        if self.plan is None:
-            raise ValueError("This needs the study: use the results of run_experiment.")
         rows = []
         with (
             claim(self.folder, {}),
-            open_store(self.folder) as store,
+            open_store(self.folder, checked=False) as store,
             simulating_apart() as simulate,
         ):
-            for approach in self.plan.approaches:
-                job = approach.job
-                for fit in store.fits(job.key, range(approach.simulations)):
+            for label, entry in self.manifest.approaches.items():
+                first = store.fit(entry.key, 0)
+                for fit in store.fits(entry.key, range(entry.simulations)):
                     if isinstance(fit, ScoredFit):
-                        simulation = simulate(job, fit.simulation)
-                        scores = _score_new(fit, simulation, job.seed, function)
-                        rows.append((approach.label, fit.simulation, *scores))
+                        data = self._data_of(entry, fit, first, simulate)
+                        scores = _score_new(fit, data, self.manifest.seed, function)
+                        rows.append((label, fit.simulation, *scores))
         return pd.DataFrame(rows, columns=["approach", "simulation", *COLUMNS])
 
 
-def _score_new(fit: ScoredFit, simulation: Simulation, seed: int, function: Quantity) -> Array:
-    truth, data, _ = simulation
-    draws, start = {}, 0
-    for name, shape in fit.shapes.items():
-        size = int(np.prod(shape))
-        draws[name] = fit.draws[start : start + size].reshape(size, -1).T.reshape(-1, *shape)
-        start += size
+def _score_new(fit: ScoredFit, data: Data, seed: int, function: Quantity) -> Array:
+    def evaluate(rows: Array) -> Array:
+        values = split_variables(rows, fit.shapes | fit.deterministics)
+        return flatten({"new": np.asarray(function(values, data))}, lead=1)[1]
 
-    def evaluate(values: Values) -> Array:
-        return flatten({"new": function(values, data)}, lead=1)[1]
-
-    true = evaluate({name: np.asarray(value, dtype=float)[None] for name, value in truth.items()})
-    drawn = evaluate(draws).reshape(1, *fit.draws.shape[1:])
+    true = evaluate(fit.scores[:, :1])
+    drawn = evaluate(fit.draws.reshape(len(fit.draws), -1)).reshape(1, *fit.draws.shape[1:])
     return score(true[:, 0], drawn, stream(seed, "new ties", fit.simulation))[0]

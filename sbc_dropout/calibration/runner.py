@@ -5,9 +5,8 @@ import time
 from collections.abc import Sequence
 from dataclasses import replace
 
-import numpy as np
-
 from sbc_dropout.calibration.adapters import AutomaticReference
+from sbc_dropout.calibration.keeping import keep_data
 from sbc_dropout.calibration.plan import Job
 from sbc_dropout.calibration.repeats import are_same, resembles
 from sbc_dropout.calibration.scoring import score_fit, summarise, true_quantities
@@ -15,12 +14,16 @@ from sbc_dropout.calibration.sharing import shared_study
 from sbc_dropout.core.errors import describe
 from sbc_dropout.core.records import OwnRanks, Posterior, Simulation
 from sbc_dropout.engine import reads
-from sbc_dropout.engine.fit import FailedFit, Fit, RankedFit
+from sbc_dropout.engine.fit import FailedFit, Fit, KeptData, RankedFit
 from sbc_dropout.engine.orders import Repeat
 from sbc_dropout.engine.seeds import fit_seed
-from sbc_dropout.stats.diagnostics import diagnose
+from sbc_dropout.engine.tracebacks import trace_user_code
 
 type _Result = Posterior | OwnRanks
+
+
+def _failure(index: int, seconds: float, error: BaseException) -> FailedFit:
+    return FailedFit(index, seconds, describe(error), traceback=trace_user_code(error))
 
 
 class CalibrationRunner:
@@ -28,9 +31,8 @@ class CalibrationRunner:
         if job.has_user_code:
             reads.watch()
         self._job = job = replace(job, study=shared_study(job.study))
-        true_quantities(job.study, job.simulate(0))  # A broken study stops the run here.
-        # ArviZ loads much at its first use, which must not count toward a fit's time limit.
-        diagnose(np.arange(16.0).reshape(1, 2, 8))
+        self._first = job.simulate(0)
+        true_quantities(job.study, self._first)  # A broken study stops the run here.
         self._prepare()
 
     def _prepare(self) -> None:
@@ -54,7 +56,7 @@ class CalibrationRunner:
             results = self._fit(simulations, seeds)
         except BaseException as error:  # A panic in Rust, as in nutpie, is no Exception.
             seconds = (time.perf_counter() - start) / len(indices)
-            return [FailedFit(index, seconds, describe(error)) for index in indices]
+            return [_failure(index, seconds, error) for index in indices]
         seconds = (time.perf_counter() - start) / len(indices)
         return [
             self._record(index, simulation, result, seconds)
@@ -69,11 +71,19 @@ class CalibrationRunner:
         random = not are_same(again, twice) and resembles(stored, again, twice)
         return Repeat.RANDOM if random else Repeat.CHANGED
 
-    def circumstances(self, index: int) -> dict[str, float]:
-        simulation = self._job.simulate(index)
+    def explain(self, fit: FailedFit) -> FailedFit:
+        simulation = self._job.simulate(fit.simulation)
         names, truths = true_quantities(self._job.study, simulation)
         summaries = summarise(self._job.study.sketch(simulation.data))
-        return dict(zip(names, truths.tolist(), strict=True)) | summaries
+        return replace(
+            fit,
+            circumstances=dict(zip(names, truths.tolist(), strict=True)) | summaries,
+            truth=simulation.truth,
+            data=self._keep(fit.simulation, simulation),
+        )
+
+    def _keep(self, index: int, simulation: Simulation) -> KeptData | None:
+        return keep_data(index, simulation.data, self._first.data)
 
     def _record(self, index: int, simulation: Simulation, result: _Result, seconds: float) -> Fit:
         if isinstance(result, OwnRanks):
@@ -81,9 +91,11 @@ class CalibrationRunner:
         try:
             fit = score_fit(self._job.study, self._job.seed, index, simulation, result)
         except Exception as error:
-            return FailedFit(index, seconds, describe(error))
+            return _failure(index, seconds, error)
         conditions = (*self._job.study.conditions, *self._conditions)
-        return replace(fit, seconds=seconds, conditions=conditions)
+        return replace(
+            fit, seconds=seconds, conditions=conditions, data=self._keep(index, simulation)
+        )
 
 
 class ReferenceRunner(CalibrationRunner):
@@ -94,6 +106,9 @@ class ReferenceRunner(CalibrationRunner):
         assert isinstance(job.adapter, AutomaticReference)
         self._sample = job.adapter.prepare(job.study, job.settings)
         self.batch, self._conditions = 1, ()
+
+    def _keep(self, index: int, simulation: Simulation) -> None:
+        """The approach's own fit has the data."""
 
     def _fit(self, simulations: Sequence[Simulation], seeds: Sequence[int]) -> Sequence[_Result]:
         return [self._sample(simulations[0].data, seeds[0], simulations[0].truth)]

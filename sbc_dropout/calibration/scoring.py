@@ -6,14 +6,16 @@ from collections.abc import Callable, Mapping
 import numpy as np
 
 from sbc_dropout.core.errors import InputError
+from sbc_dropout.core.naming import variable_of
 from sbc_dropout.core.protocols import Quantities
-from sbc_dropout.core.records import Array, Data, Posterior, Simulation, Values, merge_chains
+from sbc_dropout.core.records import Array, Data, Posterior, Shape, Simulation, Values, merge_chains
 from sbc_dropout.engine.fit import Bars, ScoredFit
 from sbc_dropout.engine.seeds import stream
 from sbc_dropout.stats.diagnostics import RHAT_LIMIT, constant_entries, diagnose
 from sbc_dropout.stats.scores import RHAT, flatten, score
 
-_STORED_DRAWS = 2000
+# A large model keeps fewer draws, so that its store grows slowly. Its scores use them all.
+_STORED_DRAWS, _FEWEST_STORED, _STORED_NUMBERS = 2000, 64, 330_000
 _SKETCHES = 6
 _FEWEST_DRAWS = 8
 _SUMMARISED = 4  # outcomes
@@ -26,28 +28,40 @@ _SUMMARIES: dict[str, Callable[[Array], float]] = {
 
 
 def score_fit(
-    study: Quantities, seed: int, index: int, simulation: Simulation, posterior: Posterior
+    study: Quantities,
+    seed: int,
+    index: int,
+    simulation: Simulation,
+    posterior: Posterior,
+    thinned: bool = True,
 ) -> ScoredFit:
     truth = simulation.truth
     posterior = _checked(posterior, truth)
     parameters = {name: posterior.draws[name] for name in truth}
-    names, draws = _quantities(study, parameters, simulation.data)
-    truths = true_quantities(study, simulation)[1]
+    lead = next(iter(parameters.values())).shape[:2]
+    others = {name: x for name, x in posterior.draws.items() if name not in truth}
+    names, draws, recorded = _quantities(study, parameters, simulation.data, _merged(others, lead))
+    by_name = dict(zip(*true_quantities(study, simulation), strict=True))
+    truths = np.array([by_name[name] for name in names])
+    sizes = [np.size(true) for true in truth.values()]
     if posterior.independent and _is_sorted(draws):  # Thinning would take them for a stuck chain.
         draws = stream(seed, "order of draws", index).permutation(draws, axis=2)
     constant = np.flatnonzero(_find_constants(parameters, truth, study.discrete))
+    fixed = sum(sizes) + np.arange(sum(math.prod(shape) for shape in recorded.values()))
+    constant = np.append(constant, fixed[_are_fixed(draws[fixed], truths[fixed])])
     draws[constant] = truths[constant, None, None]  # Rounding must not decide their ranks.
     scores = score(truths, draws, stream(seed, "ties", index), posterior.effective_draws)
     has_chains = not posterior.independent or draws.shape[1] > 1
     if not has_chains:
         scores[:, RHAT] = np.nan
-    sizes = [np.size(true) for true in truth.values()]
     continuous = np.flatnonzero(np.repeat([x not in study.discrete for x in truth], sizes))
     watched = np.setdiff1d(continuous, constant)
     worst = _worst_rhat(draws[watched], scores[watched, RHAT], posterior)
     agrees = worst <= RHAT_LIMIT if has_chains else not math.isinf(worst)
     samples = study.sketch(simulation.data)
-    step = min(math.ceil(draws[0].size / _STORED_DRAWS), draws.shape[2] // _FEWEST_DRAWS)
+    most = np.clip(_STORED_NUMBERS // len(draws), _FEWEST_STORED, _STORED_DRAWS)
+    step = min(math.ceil(draws[0].size / most), draws.shape[2] // _FEWEST_DRAWS) if thinned else 1
+    whole = {name: shape for name, shape in recorded.items() if variable_of(name) == name}
     return ScoredFit(
         simulation=index,
         seconds=0.0,
@@ -65,7 +79,21 @@ def score_fit(
         draws=draws[..., ::step],
         constant=tuple(names[i] for i in constant),
         retried=posterior.retried,
+        deterministics=whole,
+        naming=study.naming.of([*truth, *whole, *simulation.data]),
+        variables=study.variables,
     )
+
+
+def _merged(draws: Mapping[str, Array], lead: Shape) -> Values:
+    """What a fit returned beside the parameters, as (draw, ...), with a chain axis or without."""
+    arrays = {name: x for name, x in draws.items() if isinstance(x, np.ndarray)}
+    return arrays | merge_chains({name: x for name, x in arrays.items() if x.shape[:2] == lead})
+
+
+def _are_fixed(draws: Array, truths: Array) -> Array:
+    """Of deterministics: those that only rounding moves, such as a sum that must be 0."""
+    return np.isclose(draws, truths[:, None, None], rtol=1e-11, atol=1e-13).all(axis=(1, 2))
 
 
 def _is_sorted(draws: Array) -> bool:
@@ -87,19 +115,26 @@ def _find_constants(draws: Values, truth: Values, discrete: frozenset[str]) -> A
 
 def true_quantities(study: Quantities, simulation: Simulation) -> tuple[list[str], Array]:
     truth = {name: np.asarray(x, float)[None, None] for name, x in simulation.truth.items()}
-    names, values = _quantities(study, truth, simulation.data)
+    given = {name: np.asarray(x)[None] for name, x in simulation.recorded.items()}
+    names, values, _ = _quantities(study, truth, simulation.data, given)
     return names, values.ravel()
 
 
-def _quantities(study: Quantities, parameters: Values, data: Data) -> tuple[list[str], Array]:
-    """Parameters, then derived quantities, as (quantity, chain, draw)."""
+def _quantities(
+    study: Quantities, parameters: Values, data: Data, given: Values
+) -> tuple[list[str], Array, dict[str, Shape]]:
+    """Parameters, deterministics and the rest as (quantity, chain, draw); and the deterministics'
+    shapes."""
     chains, draws = next(iter(parameters.values())).shape[:2]
     merged = merge_chains(parameters)
     with np.errstate(all="ignore"):
-        names, values = flatten(merged | study.derive(merged, data), lead=1)
+        recorded, derived = study.record(merged, data, given), study.derive(merged, data)
+    recorded = {name: x for name, x in recorded.items() if name not in derived}
+    names, values = flatten(merged | recorded | derived, 1, study.naming)
     if (undefined := np.isnan(values).any(axis=1)).any():
         raise InputError(f"the test quantity '{names[undefined.argmax()]}' is NaN.")
-    return names, values.reshape(len(names), chains, draws)
+    shapes = {name: x.shape[1:] for name, x in recorded.items()}
+    return names, values.reshape(len(names), chains, draws), shapes
 
 
 def _checked(posterior: Posterior, truth: Values) -> Posterior:

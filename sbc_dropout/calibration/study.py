@@ -1,14 +1,17 @@
 """A user's model or generator as a study."""
 
-from collections.abc import Mapping, Sequence
+import math
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 
 import numpy as np
 
+from sbc_dropout.calibration.deterministics import Deterministics
 from sbc_dropout.calibration.drawing import ModelDrawer
 from sbc_dropout.calibration.sources import Dataset, check_truth, choose_parameters, generate
 from sbc_dropout.core.errors import InputError
+from sbc_dropout.core.naming import PLAIN, Naming
 from sbc_dropout.core.protocols import Signature, Target
 from sbc_dropout.core.records import (
     Array,
@@ -55,6 +58,7 @@ class ModelStudy:
     keep: UserCode | None = None
     posterior: bool = False  # posterior SBC: draw the truth given the model's own observations
     generator: UserCode | None = None
+    variables: tuple[str, ...] = ()
     has_user_code: bool = True
 
     @property
@@ -107,6 +111,17 @@ class ModelStudy:
         known = self._signature.shapes if self._signature else {}
         names = choose_parameters(truth, self._signature)
         return {name: known.get(name, truth[name].shape) for name in names}
+
+    @property
+    def naming(self) -> Naming:
+        return self._signature.naming if self._signature else PLAIN
+
+    @cached_property
+    def deterministics(self) -> Deterministics:
+        """A model that is built anew for each fit would have to be compiled again for them."""
+        is_fixed = self.binding is not None and not self.binding.rebuilds
+        signature = self._signature if is_fixed else None
+        return Deterministics.choose(signature, self.shapes, self.variables)
 
     @cached_property
     def discrete(self) -> frozenset[str]:
@@ -167,7 +182,7 @@ class ModelStudy:
     def conditions(self) -> tuple[str, ...]:
         if self.statement is None or self.binding is None or self.binding.rebuilds:
             return ()
-        said = []
+        said = self.deterministics.conditions
         for feed in self.statement.feeds:
             if feed.in_likelihood and self.supply.held:
                 said.append(
@@ -191,7 +206,8 @@ class ModelStudy:
             columns = self._fixed | self._completed(made)
             data = _DataSet({name: plain(column) for name, column in columns.items()})
             if self.keep is None or self.keep.load()(data):
-                return Simulation(check_truth(truth, self.shapes), data, rejected)
+                recorded = {x: truth[x] for x in self.deterministics.shapes if x in truth}
+                return Simulation(check_truth(truth, self.shapes), data, rejected, recorded)
             rejected += 1
         raise InputError(f"`keep` rejected {_MOST_REJECTIONS:,} data sets in a row.")
 
@@ -206,6 +222,22 @@ class ModelStudy:
                 raise InputError(
                     f"'{name}' changes so rarely that the model was built with it as a constant."
                 )
+
+    def record(self, values: Values, data: Data, given: Mapping[str, Array]) -> Values:
+        chosen, count = self.deterministics, len(next(iter(values.values())))
+        own = {
+            x: given[x]
+            for x, s in chosen.shapes.items()
+            if np.shape(given.get(x, ())) == (count, *s)
+        }
+        if not (names := tuple(name for name in chosen.shapes if name not in own)):
+            return chosen.select(own)
+        assert self.binding is not None
+        model, inputs, parts = self.binding.model, self.binding.encode(data), []
+        size = sum(math.prod(shape) for shape in chosen.shapes.values())
+        for some in _in_batches(values | own, size + sum(map(np.size, inputs.values()))):
+            parts.append(chosen.select(some | model.record(some, inputs, names)))
+        return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
 
     def derive(self, values: Values, data: Data) -> Values:
         count = len(next(iter(values.values())))
@@ -273,13 +305,17 @@ def _is_same(one: object, other: object) -> bool:
     return np.array_equal(one, other, equal_nan=one.dtype.kind == other.dtype.kind == "f")
 
 
+def _in_batches(values: Values, numbers: int) -> Iterator[Values]:
+    """Few enough draws at a time for memory, if each needs that many `numbers`."""
+    step = max(2, _SCORES_AT_ONCE // max(1, numbers))
+    for start in range(0, len(next(iter(values.values()))), step):
+        yield {name: draws[start : start + step] for name, draws in values.items()}
+
+
 def _score(binding: Binding, values: Values, data: Data) -> Array:
     count, inputs = len(next(iter(values.values()))), binding.encode(data)
-    step = max(1, _SCORES_AT_ONCE // max(1, sum(map(np.size, inputs.values()))))
-    scores = []
-    for start in range(0, count, step):
-        some = {name: draws[start : start + step] for name, draws in values.items()}
-        scores.append(binding.model.log_likelihood(some, inputs).sum(axis=1))
+    batches = _in_batches(values, sum(map(np.size, inputs.values())))
+    scores = [binding.model.log_likelihood(some, inputs).sum(axis=1) for some in batches]
     total = np.broadcast_to(np.concatenate(scores), count)
     # A draw outside a parameter's support has no likelihood.
     return np.where(np.isnan(total), -np.inf, total)
@@ -292,5 +328,9 @@ def state(study: ModelStudy, settings: Settings) -> Target:
         statement = study.statement_of(code)
         binding = statement.bind(study.supply)
     assert statement is not None and binding is not None
-    target = bound_target(statement, binding, study.supply, list(study.shapes))
-    return replace(target, conditioning_data=study.conditioning_data)
+    signature = binding.model.signature
+    # The study computes the deterministics from the draws, unless only Stan's sampler can.
+    shared = study.deterministics.shapes.items() & signature.deterministics.items()
+    extras = sorted(name for name, _ in shared if signature.framework == "Stan")
+    target = bound_target(statement, binding, study.supply, [*study.shapes, *extras])
+    return replace(target, conditioning_data=study.conditioning_data, extras=extras)

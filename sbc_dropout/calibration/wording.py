@@ -1,14 +1,18 @@
 """A calibration in plain words."""
 
 import math
+import shlex
+from collections import Counter
 
+from sbc_dropout.calibration.advice import next_step, where_it_fails
 from sbc_dropout.calibration.cost_wording import find_twin, full_cost, subsample_cost
 from sbc_dropout.calibration.manifest import Entry
+from sbc_dropout.calibration.replaying import Replay
 from sbc_dropout.calibration.results import ApproachResults, Results
 from sbc_dropout.core.console import show_table
+from sbc_dropout.core.naming import variable_of
 from sbc_dropout.report.wording import describe_reuse, duration, listing, number
 from sbc_dropout.stats.effects import Size
-from sbc_dropout.stats.regions import Region
 from sbc_dropout.stats.verdicts import FEWEST_PAIRS, SMALL_SHIFT
 
 FAULTS = {
@@ -24,7 +28,7 @@ _BLIND = (
     " No likelihood was tested, so this shows that its intervals are calibrated, but not "
     "that it used all of the data."
 )
-_MOST_NAMED, _MOST_SIMULATIONS = 2, 10
+_FEW, _MOST_NAMED, _MOST_SIMULATIONS = 6, 2, 6
 
 
 def _estimate(size: Size, unit: str) -> str:
@@ -35,11 +39,6 @@ def _estimate(size: Size, unit: str) -> str:
     if low > 100:
         return f"over 100 {unit}"
     return f"about {number(abs(size.value))} ({number(low)} to {number(high)}) {unit}"
-
-
-def _region(region: Region, subject: str) -> str:
-    side = "or more" if region.above else "or less"
-    return f"{subject} is {number(region.bound, 3)} {side}"
 
 
 def _fault_clause(results: Results, approach: ApproachResults, quantity: str) -> str:
@@ -60,16 +59,17 @@ def _fault_clause(results: Results, approach: ApproachResults, quantity: str) ->
         clause = f"gives 90% intervals that hold {name} in only {held:.0%} of fits"
     else:
         clause = f"gets the distribution of {name} wrong"
-    if not fault.region:
-        return clause
-    where = _region(fault.region, f"its estimate of {results.symbol(fault.region.covariate)}")
-    return f"{clause} in the {fault.region.members.sum():,} fits where {where}"
+    return clause
 
 
 def _faults(results: Results, approach: ApproachResults) -> str:
-    flagged = list(approach.judgement.faults)
+    faults, p_values = approach.judgement.faults, approach.judgement.rows.get("p_value")
+    # A variable that is flagged as a whole stands for its elements.
+    flagged = [x for x in faults if variable_of(x) == x or variable_of(x) not in faults]
     # Derived quantities mostly repeat the parameters' faults.
-    named = ([name for name in flagged if name in approach.parameters] or flagged)[:_MOST_NAMED]
+    parameters = {*approach.parameters, *map(variable_of, approach.parameters)}
+    own = [name for name in flagged if name in parameters] or flagged
+    named = (sorted(own, key=p_values.get) if len(own) > _FEW else own)[:_MOST_NAMED]
     clauses = [_fault_clause(results, approach, name) for name in named]
     others = [results.symbol(name) for name in flagged if name not in named]
     also = f" Also flagged: {listing(others)}." if others else ""
@@ -79,7 +79,8 @@ def _faults(results: Results, approach: ApproachResults) -> str:
 def sentence(results: Results, approach: ApproachResults) -> str:
     """What was found about one approach."""
     cost = full_cost(results, approach)
-    return f"{_finding(results, approach)} {cost.sentence if cost else ''}".strip()
+    said = _finding(results, approach), where_it_fails(results, approach), cost and cost.sentence
+    return " ".join(filter(None, said))
 
 
 def _finding(results: Results, approach: ApproachResults) -> str:
@@ -117,18 +118,8 @@ def _blame(approach: ApproachResults) -> str:
 
 
 def _troubles(results: Results, approach: ApproachResults) -> str:
-    summary, region = approach.summary, approach.judgement.failure_region
+    summary = approach.summary
     failed = f"{summary.failed:,} failed"
-    if region:
-        hits = (approach.fits["status"] != "ok")[region.members].sum()
-        name = region.covariate
-        subject = (
-            f"the true {results.symbol(name)}"
-            if name in approach.quantities["quantity"].values
-            else name
-        )
-        failed += f", among them {hits:,} of the {region.members.sum():,} where "
-        failed += _region(region, subject)
     troubles = [f"{summary.unconverged:,} did not converge"] if summary.unconverged else []
     troubles += [failed] if summary.failed else []
     return f"Of {summary.simulations:,} fits, {listing(troubles)}" if troubles else ""
@@ -136,7 +127,8 @@ def _troubles(results: Results, approach: ApproachResults) -> str:
 
 def _assurance(results: Results, approach: ApproachResults) -> str:
     summary = approach.summary
-    names = listing([results.symbol(name) for name in approach.parameters])
+    counts = Counter(map(variable_of, approach.parameters))
+    names = listing([results.symbol(x) + f" ({n:,})" * (n > 1) for x, n in counts.items()])
     share = number(100 * summary.detectable_share)
     blind = not approach.judgement.tests_data
     return (
@@ -230,7 +222,7 @@ def _why_ranks(results: Results, approach: ApproachResults) -> str:
         return f"Agreement with the reference counts only from {FEWEST_PAIRS} simulations."
     if status == "too few":
         return f"A truth lies far outside its draws, perhaps by a rare fault. {alone}"
-    if reference or not check:
+    if reference or not check or not (check.flagged or check.detectable_shift > SMALL_SHIFT):
         return ""
     if check.finding.unavailable:
         return f"{check.sentence} {alone}"
@@ -293,11 +285,24 @@ def reuse(results: Results) -> str:
     return describe_reuse(reused, sum(summary.simulations for summary in summaries))
 
 
+def _in_full(results: Results, approach: ApproachResults) -> str:
+    said = (
+        sentence(results, approach),
+        next_step(results, approach, shlex.quote(str(results.folder))),
+    )
+    return f"{approach.entry.label} is {approach.summary.verdict}. {' '.join(said)}".strip()
+
+
+def findings(results: Results) -> list[str]:
+    approaches = results.approaches.values()
+    return [_in_full(results, each) for each in approaches if each.summary.verdict != "faithful"]
+
+
 def objections(results: Results) -> list[str]:
     """Why a test suite should fail."""
     return [
-        f"{label} is {approach.summary.verdict}. {sentence(results, approach)}"
-        for label, approach in results.approaches.items()
+        _in_full(results, approach)
+        for approach in results.approaches.values()
         if approach.summary.verdict not in (approach.entry.expect or ("faithful",))
     ]
 
@@ -311,6 +316,9 @@ def show_verdicts(results: Results) -> None:
         cost = f"{summary.simulations:,}", duration(summary.seconds_per_fit)
         rows.append((label, summary.verdict, *cost, what + sentence(results, approach)))
     show_table(("approach", "verdict", "fits", "a fit", "finding"), rows)
+    for label, approach in results.approaches.items():
+        if step := next_step(results, approach, shlex.quote(str(results.folder))):
+            print(f"{label}: {step}")
     for line in filter(None, (*conditions(results), reuse(results))):
         print(line)
     for label, errors in results.fits.dropna(subset="error").groupby("approach")["error"]:
@@ -322,3 +330,14 @@ def show_verdicts(results: Results) -> None:
         approach = results.approaches[label]
         expected = " or ".join(approach.entry.expect)
         print(f"Expected {label} to be {expected}, but it is {approach.summary.verdict}.")
+
+
+def describe_replay(replay: Replay) -> str:
+    fit = replay.fit
+    rhat = f", and its largest R-hat is {fit.worst_rhat:.2f}" * (not math.isnan(fit.worst_rhat))
+    divergences = f" Divergences: {fit.divergences:,}." if fit.divergences else ""
+    same = "equals the stored fit" if replay.is_as_stored else "differs from what is stored"
+    return (
+        f"Simulation {fit.simulation} {same}{rhat}.{divergences}\n"
+        f"Its draws, truth and data: {replay.path}\nOpen it with arviz.from_netcdf."
+    )

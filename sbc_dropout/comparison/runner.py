@@ -33,7 +33,7 @@ class ComparisonRunner:
         start = time.perf_counter()
         try:
             return [self._fit(index, start)]
-        except (Exception, SystemExit) as error:
+        except BaseException as error:  # A panic in Rust, as in nutpie, is no Exception.
             return [FailedFit(index, time.perf_counter() - start, describe(error))]
 
     def repeat(self, stored: Fit) -> Repeat:
@@ -47,8 +47,8 @@ class ComparisonRunner:
             Repeat.SAME if math.isclose(now, stored.log_density, rel_tol=1e-12) else Repeat.CHANGED
         )
 
-    def circumstances(self, index: int) -> dict[str, float]:
-        return {}  # Real data have no truth.
+    def explain(self, fit: FailedFit) -> FailedFit:
+        return fit
 
     def _log_density(self, draws: Values, data: Data) -> float:
         return self._candidate.log_density({name: x[0, 0] for name, x in draws.items()}, data)

@@ -15,3 +15,6 @@ DATA_BYTES = 2_000_000_000
 CELL_CHARACTERS = 10_000_000
 GROUPS = 20
 CHECKED_PARAMETERS = 1000  # A larger model is not refused, but its density goes unchecked.
+# Nor is a larger data set, but the store keeps only what it takes to make it again.
+STORED_NUMBERS = 100_000  # that change between simulations
+STORED_TABLE = 5_000_000  # in all

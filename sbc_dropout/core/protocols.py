@@ -6,12 +6,13 @@ truth.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 import numpy as np
 
+from sbc_dropout.core.naming import PLAIN, Naming
 from sbc_dropout.core.records import (
     Array,
     Data,
@@ -107,6 +108,9 @@ class LogDensity(Protocol):
     def log_density(self, values: Values, data: Data) -> Density:
         """Of one set of parameters and the data together, as the model states it."""
 
+    def record(self, draws: Values, data: Data, names: tuple[str, ...]) -> Values:
+        """These deterministics for each draw; or none, if only its sampler can compute them."""
+
     def termwise(self, target: Target, example: Simulation) -> Termwise: ...
 
     def unconstrained(self, target: Target) -> Unconstrained: ...
@@ -139,6 +143,9 @@ class Signature:
     moving: tuple[str, ...] = ()  # the potentials that are sites with a latent in their `obs`
     containers: Data = field(default_factory=dict)  # inputs that hold data of their own: pm.Data
     conditional: bool = True  # its outcomes can be drawn given its parameters
+    deterministics: dict[str, Shape] = field(default_factory=dict)
+    on_request: frozenset[str] = frozenset()  # those of them that may be random, as in Stan
+    naming: Naming = PLAIN
 
 
 class Model(Simulator, LogDensity, Protocol):
@@ -162,6 +169,7 @@ class Target:
     encode_compactly: Callable[[Data], Data] | None = None
     finish: Callable[[Posterior], Posterior] | None = None  # adds what the study needs to the draws
     precision: str = "float64"
+    extras: Sequence[str] = ()  # of those wanted, the ones that need not converge
     # For a model whose inputs can't take the data: a new target, built from one data set.
     rebuild: Callable[[Data], Target] | None = None
 
@@ -183,8 +191,18 @@ class Quantities(Protocol):
     def discrete(self) -> frozenset[str]:
         """The parameters whose draws may rightly be constant."""
 
+    @property
+    def naming(self) -> Naming: ...
+
+    @property
+    def variables(self) -> tuple[str, ...]:
+        """The parameters and deterministics that count toward a verdict. If empty, all do."""
+
+    def record(self, values: Values, data: Data, given: Mapping[str, Array]) -> Values:
+        """The deterministics that are tested. Any that are `given` are taken as they are."""
+
     def derive(self, values: Values, data: Data) -> Values:
-        """The test quantities other than the parameters. Every array's first axis is the draw."""
+        """The test quantities other than those. Every array's first axis is the draw."""
 
     def sketch(self, data: Data) -> dict[str, Array]:
         """Samples whose histograms show what a data set looks like, by axis label."""

@@ -17,6 +17,8 @@ class Simulation(NamedTuple):
     truth: Values
     data: Data
     rejected: int = 0  # data sets that the study's rule threw away before this one
+    # The deterministics that a generator gave.
+    recorded: Mapping[str, Array] = {}
 
 
 class Origin(NamedTuple):
@@ -90,6 +92,11 @@ class Posterior(NamedTuple):
     doubted: bool = False  # by which a reference withdraws from the paired comparison
     retried: bool = False  # its first run failed its diagnostics
     unconverged: bool = False  # for a reason that R-hat does not show
+    diverging: Array | None = None  # (chain, draw), from samplers that tell
+
+    @staticmethod
+    def of_nuts(draws: Mapping[str, Array], diverging: Array) -> "Posterior":
+        return Posterior(draws, int(diverging.sum()), diverging=diverging.astype(bool))
 
 
 class OwnRanks(NamedTuple):
@@ -126,11 +133,6 @@ def plain(column: Array) -> Array:
     return np.asarray(column) if is_categorical(column) else column
 
 
-def element_names(variable: str, shape: Shape) -> list[str]:
-    indices = (",".join(map(str, index)) for index in np.ndindex(shape))
-    return [f"{variable}[{index}]" if index else variable for index in indices]
-
-
 def merge_chains(draws: Mapping[str, Array]) -> Values:
     """(chain, draw, ...) as (draw, ...)."""
     return {name: x.reshape(x.shape[0] * x.shape[1], *x.shape[2:]) for name, x in draws.items()}
@@ -154,13 +156,14 @@ class Probe(NamedTuple):
     variable: str
     name: str
     # "marginal" is along its axis, where it has no ridge. Otherwise "ridge" is along that and
-    # "conditional" along its axis. "prior" is along its axis, with the prior's terms alone.
+    # "conditional" along its axis. "turning" is along each data set's own ridge. "prior" is along
+    # its axis, with the prior's terms alone.
     kind: str
     alignment: float | None  # the part of a shift in its parameter that shows; None if pooled
 
     @property
     def is_main(self) -> bool:
-        return self.kind in ("marginal", "ridge") and self.alignment is not None
+        return self.kind in ("marginal", "ridge", "turning") and self.alignment is not None
 
 
 @dataclass(frozen=True)
@@ -178,6 +181,8 @@ class Tally:
     terms: Mapping[str, Sequence[str]] = field(default_factory=dict)  # that each variable enters
     prior: Sequence[str] = ()  # the terms that were tested apart
     cost: float = 1.0  # of a simulation, in numbers that the density reads
+    # The deterministics that differ from the simulator's, with the shares in which they do.
+    mismatched: Mapping[str, float] = field(default_factory=dict)
     error: float = 0.0  # this and the next are the study's Origin's
     may_be_filtered: bool = False
     unavailable: str = ""  # why there can be no check

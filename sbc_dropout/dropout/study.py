@@ -3,11 +3,13 @@
 Planning a run imports this file, so SciPy and Numba are imported only where workers use them.
 """
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import lru_cache
 
 import numpy as np
 
+from sbc_dropout.core.naming import PLAIN, Naming
 from sbc_dropout.core.records import Array, Data, Origin, Settings, Simulation, Values
 from sbc_dropout.dropout.models import Model
 
@@ -25,6 +27,8 @@ class DropoutStudy:
     discrete: frozenset[str] = frozenset()
     has_user_code: bool = False
     conditions: tuple[str, ...] = ()
+    naming: Naming = PLAIN
+    variables: tuple[str, ...] = ()
 
     @property
     def identity(self) -> object:
@@ -58,6 +62,9 @@ class DropoutStudy:
         return Simulation(
             {name: np.asarray(x) for name, x in truth.items()}, {"answered": answered}
         )
+
+    def record(self, values: Values, data: Data, given: Mapping[str, Array]) -> Values:
+        return {}
 
     def derive(self, values: Values, data: Data) -> Values:
         from scipy.special import expit

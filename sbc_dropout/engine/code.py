@@ -33,6 +33,7 @@ from sbc_dropout.engine import pickling
 
 _PACKAGE = Path(__file__).resolve().parents[1]
 _LIBRARY_HOMES = (f"{sysconfig.get_path('stdlib')}/", f"{_PACKAGE}/", "<frozen ")
+_LAZY = ("jax", "numpyro")
 _shipped: set[Path] = set()  # files that a FileCode brought to this process
 
 
@@ -71,9 +72,10 @@ class Builtin:
 
 def _load_lazy_modules(names: Iterable[str]) -> None:
     """ArviZ leaves lazy stand-ins for NumPyro and JAX, which an import of a submodule would leave
-    half made. Touching one loads it whole."""
+    half made. So they are imported first, and touching one loads it whole."""
     for name in names:
-        getattr(sys.modules.get(name), "__version__", None)
+        module = importlib.import_module(name) if name in _LAZY else sys.modules.get(name)
+        getattr(module, "__version__", None)
 
 
 @dataclass(frozen=True)
@@ -112,18 +114,24 @@ class LiveCode:
 
     name: str
     pickled: bytes
+    digest: str
+
+    @staticmethod
+    def of(name: str, value: object) -> "LiveCode":
+        nameless = pickling.dumps(value, placed=False)
+        return LiveCode(name, pickling.dumps(value), hashlib.sha256(nameless).hexdigest())
 
     @property
     def identity(self) -> object:
         """Its own file's code is in the pickle, so other edits to that file cost no fits."""
-        return hashlib.sha256(self.pickled).hexdigest()
+        return self.digest
 
     @property
     def origin(self) -> object:
         return self.identity
 
     def load(self) -> Any:
-        _load_lazy_modules(name for name in ("jax", "numpyro") if name.encode() in self.pickled)
+        _load_lazy_modules(name for name in _LAZY if name.encode() in self.pickled)
         return pickling.loads(self.pickled)
 
 
@@ -238,11 +246,11 @@ def _live_code(value: object) -> LiveCode:
     if inspect.isfunction(value):
         value = pickling.WithFormulaNames(value)
     if module is None or not _is_user_file(Path(getattr(module, "__file__", None) or "")):
-        return LiveCode(name, pickling.dumps(value))
+        return LiveCode.of(name, value)
     # By value, so that a worker needs no access to the file.
     cloudpickle.register_pickle_by_value(module)
     try:
-        return LiveCode(name, pickling.dumps(value))
+        return LiveCode.of(name, value)
     finally:
         cloudpickle.unregister_pickle_by_value(module)
 

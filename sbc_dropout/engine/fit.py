@@ -4,7 +4,8 @@ import math
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from sbc_dropout.core.records import Array, Pointwise, Shape, Tally, Values
+from sbc_dropout.core.naming import PLAIN, Naming
+from sbc_dropout.core.records import Array, Data, Pointwise, Shape, Tally, Values
 
 
 @dataclass(frozen=True)
@@ -13,12 +14,20 @@ class Fit:
     seconds: float
 
 
+class KeptData(NamedTuple):
+    names: tuple[str, ...]
+    arrays: Data  # those that simulation 0 does not hold
+
+
 @dataclass(frozen=True)
 class FailedFit(Fit):
     error: str
     timed_out: bool = False
     # Of a simulation: its true quantities, and summaries of its data.
     circumstances: dict[str, float] = field(default_factory=dict)
+    traceback: str = ""  # through the user's code
+    truth: Values = field(default_factory=dict, compare=False)
+    data: KeptData | None = field(default=None, compare=False)
 
 
 def timed_out(simulation: int, limit: float) -> FailedFit:
@@ -49,6 +58,10 @@ class ScoredFit(Fit):
     constant: tuple[str, ...] = ()  # the elements that are constant by construction
     retried: bool = False
     conditions: tuple[str, ...] = ()
+    deterministics: dict[str, Shape] = field(default_factory=dict)  # whole ones, which come next
+    naming: Naming = PLAIN
+    variables: tuple[str, ...] = ()  # that the user chose to test
+    data: KeptData | None = None
 
     @property
     def parameters(self) -> tuple[str, ...]:

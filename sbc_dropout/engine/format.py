@@ -1,7 +1,6 @@
 """A fit as a row of the store. Every stored name is written out here, and in docs/long-runs.md.
 
-Rows of format 1 are rows of format 2, which adds the statuses `model` and `checked`, three columns
-of scores, and the details that are read here with a default.
+Rows of earlier formats are rows of this one: what they lack is read with a default.
 """
 
 import hashlib
@@ -12,12 +11,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from sbc_dropout.core.naming import Naming
 from sbc_dropout.core.records import STATISTICS, Array, Pointwise, Probe, Tally, Values
+from sbc_dropout.engine.arrays import pack, pack_draws, unpack, unpack_draws
 from sbc_dropout.engine.fit import (
     Bars,
     CheckedBlock,
     FailedFit,
     Fit,
+    KeptData,
     ModelFit,
     RankedFit,
     ScoredFit,
@@ -27,7 +29,7 @@ type Details = dict[str, Any]  # as the json module reads and writes it
 _DOUBTED = "doubted its own result"  # stored among the notes
 _TALLIED = (
     *("simulations", "left_out", "impossible", "gains", "probes", "terms", "prior", "cost"),
-    *("error", "may_be_filtered", "unavailable"),
+    *("mismatched", "error", "may_be_filtered", "unavailable"),
 )
 
 
@@ -46,12 +48,20 @@ def encode(fit: Fit) -> Row:
 
     match fit:
         case FailedFit():
-            details = {"error": fit.error, "circumstances": fit.circumstances}
-            return row("timeout" if fit.timed_out else "failed", details)
+            details: Details = {
+                "error": fit.error,
+                "circumstances": fit.circumstances,
+                "traceback": fit.traceback,
+                "data": fit.data and fit.data.names,
+            }
+            truth, data = pack(fit.truth), _pack_data(fit.data)
+            return row("timeout" if fit.timed_out else "failed", details, truth, data)
         case RankedFit():
             return row("ranked", {"ranks": fit.ranks, "max_rank": fit.max_rank})
         case ScoredFit():
-            return row("ok", _scored_details(fit), _to_bytes(fit.scores), _to_bytes(fit.draws))
+            kind, draws = pack_draws(fit.draws, *_locations(fit.scores))
+            details = _scored_details(fit) | {"draw_type": kind, "draw_bytes": len(draws)}
+            return row("ok", details, _to_bytes(fit.scores), draws + _pack_data(fit.data))
         case CheckedBlock():
             details = {name: getattr(fit.tally, name) for name in _TALLIED}
             return row("checked", details, _to_bytes(fit.tally.sums))
@@ -79,7 +89,24 @@ def decode(row: Row) -> Fit:
         error=details["error"],
         timed_out=row.status == "timeout",
         circumstances=details.get("circumstances", {}),
+        traceback=details.get("traceback", ""),
+        truth=unpack(row.scores) if row.scores else {},
+        data=_unpack_data(details, row.draws),
     )
+
+
+def _pack_data(data: KeptData | None) -> bytes:
+    return b"" if data is None else pack(data.arrays)
+
+
+def _unpack_data(details: Details, packed: bytes) -> KeptData | None:
+    return KeptData(tuple(details["data"]), unpack(packed)) if packed else None
+
+
+def _locations(scores: Array) -> tuple[Array, Array]:
+    """The medians, and the widths of the 90% intervals."""
+    low, median, high = np.nan_to_num(scores[:, 3:6], posinf=0, neginf=0).T
+    return median, high - low
 
 
 def digest_fits(fits: Iterable[Fit]) -> str:
@@ -108,12 +135,17 @@ def _scored_details(fit: ScoredFit) -> Details:
         "constant": fit.constant,
         "retried": fit.retried,
         "conditions": fit.conditions,
+        "deterministics": fit.deterministics,
+        "dims": fit.naming.dims,
+        "coords": fit.naming.coords,
+        "variables": fit.variables,
+        "data": fit.data and fit.data.names,
     }
 
 
 def _scored_fit(row: Row, details: Details) -> ScoredFit:
-    count, chains = len(details["names"]), details["chains"]
-    draws = np.frombuffer(row.draws, "<f8")
+    scores = np.frombuffer(row.scores, "<f8").reshape(len(details["names"]), -1)
+    kind, end = details.get("draw_type", "<f8"), details.get("draw_bytes", len(row.draws))
     return ScoredFit(
         simulation=row.simulation,
         seconds=row.seconds,
@@ -127,11 +159,15 @@ def _scored_fit(row: Row, details: Details) -> ScoredFit:
         rejected=details["rejected"],
         sketch={label: Bars(*bars) for label, bars in details.get("sketch", {}).items()},
         summaries=details.get("summaries", {}),
-        scores=np.frombuffer(row.scores, "<f8").reshape(count, -1),
-        draws=draws.reshape(count, chains, draws.size // (count * chains)),
+        scores=scores,
+        draws=unpack_draws(kind, row.draws[:end], details["chains"], *_locations(scores)),
         constant=tuple(details.get("constant", ())),
         retried=details.get("retried", False),
         conditions=tuple(details.get("conditions", ())),
+        deterministics={x: tuple(shape) for x, shape in details.get("deterministics", {}).items()},
+        naming=Naming(details.get("dims", {}), details.get("coords", {})),
+        variables=tuple(details.get("variables", ())),
+        data=_unpack_data(details, row.draws[end:]),
     )
 
 

@@ -6,7 +6,7 @@ from enum import Enum, auto
 from typing import Protocol
 
 from sbc_dropout.engine.code import Builtin
-from sbc_dropout.engine.fit import Fit
+from sbc_dropout.engine.fit import FailedFit, Fit
 
 
 class Repeat(Enum):
@@ -29,8 +29,8 @@ class Runner(Protocol):
 
     def repeat(self, stored: Fit) -> Repeat: ...
 
-    def circumstances(self, index: int) -> dict[str, float]:
-        """What is known of a data set without its fit, to relate failures to."""
+    def explain(self, fit: FailedFit) -> FailedFit:
+        """With what is known of its data set without a fit, to relate failures to."""
 
 
 @dataclass(frozen=True)

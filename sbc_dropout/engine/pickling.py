@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import io
+import marshal
 import multiprocessing
 import pickle
 import re
@@ -26,6 +27,14 @@ class _Pickler(cloudpickle.Pickler):
         """A cached function pickles by name, which a worker can't find in a script or notebook."""
         if isinstance(value, _CACHED_FUNCTION) and _travels_whole(value.__module__):
             return _cache_again, (value.__wrapped__, value.cache_parameters())
+        return super().reducer_override(value)
+
+
+class _PlacedPickler(_Pickler):
+    def reducer_override(self, value: Any) -> Any:
+        """cloudpickle drops a code object's file name, which tracebacks and debuggers need."""
+        if isinstance(value, types.CodeType):
+            return marshal.loads, (marshal.dumps(value),)
         return super().reducer_override(value)
 
 
@@ -58,9 +67,10 @@ def _with_globals(function: types.FunctionType, values: dict[str, object]) -> ob
     return function
 
 
-def dumps(value: object) -> bytes:
+def dumps(value: object, placed: bool = True) -> bytes:
+    """Unless it is `placed`, the same code gives the same bytes in any file or notebook cell."""
     file = io.BytesIO()
-    _Pickler(file).dump(value)
+    (_PlacedPickler if placed else _Pickler)(file).dump(value)
     return file.getvalue()
 
 

@@ -12,27 +12,17 @@ import time
 import uuid
 from collections.abc import Callable, Sequence
 from concurrent.futures import BrokenExecutor
-from dataclasses import replace
 from typing import NamedTuple
 
 from loky import ProcessPoolExecutor
 
 from sbc_dropout.core.errors import SetupError
+from sbc_dropout.core.threads import WORKER_ENVIRONMENT
 from sbc_dropout.engine import reaper, worker
 from sbc_dropout.engine.fit import FailedFit, Fit, timed_out
 from sbc_dropout.engine.orders import Repeat
 from sbc_dropout.engine.pickling import allow_multiprocessing
 
-# One fit takes one core. The last two size XLA's thread pool.
-_ONE_THREAD = (
-    *("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "NUMBA_NUM_THREADS"),
-    *("VECLIB_MAXIMUM_THREADS", "NUMEXPR_NUM_THREADS", "PJRT_NPROC", "NPROC"),
-)
-WORKER_ENVIRONMENT = dict.fromkeys(_ONE_THREAD, "1") | {
-    "XLA_PYTHON_CLIENT_PREALLOCATE": "false",  # Workers share a GPU.
-    # loky takes growth of 300 MB for a leak, and would replace a worker for loading a framework.
-    "LOKY_MAX_MEMORY_LEAK_SIZE": "1e18",
-}
 _PROBE_LIMIT = 4  # timeouts, for up to two fits that once finished within one
 
 
@@ -131,8 +121,7 @@ class Sandbox:
     def _explained(self, task: Task, fit: FailedFit) -> FailedFit:
         """Asked apart from the fit, which may have taken its process with it."""
         self._prepare(task)
-        found = self._call(worker.describe_circumstances, None, task.key, fit.simulation)
-        return replace(fit, circumstances=found)
+        return self._call(worker.explain_failure, None, task.key, fit)
 
     def _repeat(self, task: Task, stored: Fit) -> Repeat:
         self._current = task.key, stored.simulation, time.perf_counter()

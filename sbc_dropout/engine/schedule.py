@@ -178,7 +178,8 @@ class Run:
                 outcome = future.result()
             except Exception as error:
                 self._workers.slots()  # If the cluster is what failed, this says so.
-                raise SetupError(f"'{queue.order.label}' can't run: {describe(error)}") from None
+                cause = error if isinstance(error, SetupError) else describe(error)
+                raise SetupError(f"'{queue.order.label}' can't run: {cause}") from None
             yield queue, outcome
 
     def _report(self, stage: str) -> None:

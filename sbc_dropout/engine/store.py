@@ -15,7 +15,7 @@ from sbc_dropout.engine.fit import Fit
 from sbc_dropout.engine.format import Row, decode, encode
 
 FILE_NAME = "store.sqlite"
-FORMAT = 2
+FORMAT = 3
 _APPLICATION = 0x53424344  # "SBCD"
 _JOBS = """CREATE TABLE jobs (
     key TEXT PRIMARY KEY, software TEXT NOT NULL, modules TEXT NOT NULL,
@@ -35,7 +35,9 @@ CREATE TABLE fits (
 {_JOBS};
 COMMIT;
 """
-_TABLES = {1: ("runs", "setups", "fits"), 2: ("runs", "setups", "fits", "jobs")}
+_TABLES = {1: ("runs", "setups", "fits")} | dict.fromkeys(
+    (2, 3), ("runs", "setups", "fits", "jobs")
+)
 _ASIDE = "~"  # after the key of fits that were set aside
 
 
@@ -56,9 +58,12 @@ class Store:
         self._connection = connection
 
     def upgrade(self) -> None:
-        """Before a run writes. Reading leaves a store of format 1 as it is."""
-        if _read_pragma(self._connection, "user_version") == 1:
-            self._connection.executescript(f"BEGIN; {_JOBS}; PRAGMA user_version = 2; COMMIT;")
+        """Before a run writes. Reading leaves an older store as it is."""
+        if (version := _read_pragma(self._connection, "user_version")) < FORMAT:
+            added = f"{_JOBS};" if version == 1 else ""
+            self._connection.executescript(
+                f"BEGIN; {added} PRAGMA user_version = {FORMAT}; COMMIT;"
+            )
 
     def begin_run(
         self,
@@ -153,7 +158,7 @@ class Store:
         return (self._connection.execute(query, (key,)).fetchone() or (math.nan,))[0]
 
     def fits(self, key: str, indices: Sequence[int], draws: bool = True) -> Iterator[Fit]:
-        """Without `draws`, scored fits have none."""
+        """Without `draws`, fits have neither those nor their data."""
         query = """SELECT simulation, status, seconds, details, scores,
                 CASE WHEN ? THEN draws ELSE x'' END
             FROM fits WHERE key = ? AND simulation >= ? AND simulation < ? ORDER BY simulation"""
@@ -166,13 +171,15 @@ class Store:
 
 
 @contextlib.contextmanager
-def open_store(folder: Path) -> Iterator[Store]:
-    """The caller holds the folder's lock. Every row is checked before any is used."""
+def open_store(folder: Path, checked: bool = True) -> Iterator[Store]:
+    """The caller holds the folder's lock. Every row is checked before any is used, unless this
+    process has just done that."""
     path = folder / FILE_NAME
     try:
         with contextlib.closing(sqlite3.connect(path)) as connection:
             _check_format(connection, path)
-            _check_rows(connection)
+            if checked:
+                _check_rows(connection)
             yield Store(connection)
     except (_DamageError, sqlite3.DatabaseError) as error:
         code = getattr(error, "sqlite_errorcode", sqlite3.SQLITE_CORRUPT) & 0xFF

@@ -7,8 +7,9 @@ from typing import NamedTuple
 
 from sbc_dropout.core.errors import SetupError, describe
 from sbc_dropout.engine import reads
-from sbc_dropout.engine.fit import Fit
+from sbc_dropout.engine.fit import FailedFit, Fit
 from sbc_dropout.engine.orders import Order, Repeat, Runner
+from sbc_dropout.engine.tracebacks import trace_user_code
 
 
 class Setup(NamedTuple):
@@ -26,20 +27,28 @@ def set_up(pickled_order: bytes) -> Setup:
         order: Order = pickle.loads(pickled_order)
         runner = _runners[order.key] = order.runner.load()(order.job)
     except (Exception, SystemExit) as error:
-        raise SetupError(describe(error)) from None
+        raise _stopped_by(error) from None
     if order.has_user_code:
         _with_user_code.add(order.key)
     return Setup(time.perf_counter() - start, runner.batch)
 
 
+def _stopped_by(error: BaseException) -> SetupError:
+    return SetupError("\n".join(filter(None, (describe(error), trace_user_code(error)))))
+
+
 def run_fits(key: str, indices: Sequence[int]) -> tuple[list[Fit], dict[str, str]]:
     """The fits, and what the user's code has read."""
-    return _runners[key].run(indices), reads.list_reads() if key in _with_user_code else {}
+    try:
+        fits = _runners[key].run(indices)
+    except SetupError as error:  # A simulation could not be made.
+        raise _stopped_by(error) from None
+    return fits, reads.list_reads() if key in _with_user_code else {}
 
 
 def repeat_fit(key: str, stored: Fit) -> Repeat:
     return _runners[key].repeat(stored)
 
 
-def describe_circumstances(key: str, index: int) -> dict[str, float]:
-    return _runners[key].circumstances(index)
+def explain_failure(key: str, fit: FailedFit) -> FailedFit:
+    return _runners[key].explain(fit)

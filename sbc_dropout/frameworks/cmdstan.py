@@ -7,6 +7,7 @@ import os
 import re
 import subprocess
 import tempfile
+import zlib
 from collections.abc import Iterator, Mapping
 from functools import cache
 from pathlib import Path
@@ -67,7 +68,8 @@ class Executable:
         self.inputs: dict[str, Any] = info["inputs"]
         self.parameters: dict[str, Any] = info["parameters"]
         self.outputs = self.parameters | info["transformed parameters"]
-        self.outputs |= info["generated quantities"]
+        self.generated: dict[str, Any] = info["generated quantities"]
+        self.outputs |= self.generated
 
     def sample(self, data: StanData, seed: int, **settings: Any) -> Values:
         """Every column of CmdStan's output, as (chain, draw, ...). `settings` are CmdStanPy's."""
@@ -96,16 +98,26 @@ class Executable:
         method = "generate_quantities fitted_params=draws.csv"
         return self._run_on_draws(method, draws, data, seed)
 
-    def unconstrain(self, values: Values, data: str) -> Values:
-        """`data` is JSON. CmdStan shows its own scale only in a sampler's diagnostics, so this
-        takes one step of no length."""
+    @contextlib.contextmanager
+    def _standing_at(self, values: Values, data: str) -> Iterator[Path]:
+        """The folder of a sampler that took one step of no length. `data` is JSON."""
         method = "sample num_warmup=0 num_samples=1 adapt engaged=0 algorithm=hmc engine=static"
         method += " int_time=1e-30 stepsize=1e-30 init=start.json"
         start = stanio.dump_stan_json({name: values[name] for name in self.parameters})
-        with self._running(method, {"start.json": start, "data.json": data}, 0, _PATH) as run:
+        seed = zlib.crc32(start.encode())  # A generated quantity may be random.
+        with self._running(method, {"start.json": start, "data.json": data}, seed, _PATH) as run:
             if run.complaint:
                 raise self._stopped(run.complaint)
-            names, row = _read_lines(run.folder / "path.csv")
+            yield run.folder
+
+    def outputs_at(self, values: Values, data: str) -> Values:
+        with self._standing_at(values, data) as folder:
+            return self._read([str(folder / "output.csv")])
+
+    def unconstrain(self, values: Values, data: str) -> Values:
+        """CmdStan shows its own scale only in a sampler's diagnostics."""
+        with self._standing_at(values, data) as folder:
+            names, row = _read_lines(folder / "path.csv")
         first = names.split(",").index("energy__") + 1
         count = (row.count(",") + 1 - first) // 3  # The momenta and the gradient follow.
         found: dict[str, list[str]] = {}

@@ -136,6 +136,7 @@ class NumpyroModel:
         self._plate_depth = -min(plates, default=0)
         self._forward = jax.jit(self._draw)
         self._scores = jax.jit(jax.vmap(self._score, (0, None)))
+        self._records = jax.jit(self._record, static_argnums=2)
 
     def _given(self, data: Data) -> None:
         arguments = self._arguments | {name: data[name] for name in data if name in self._passed}
@@ -252,6 +253,16 @@ class NumpyroModel:
     def log_likelihood(self, draws: Values, data: Data) -> Array:
         return np.asarray(self._scores(self._typed(draws), data))
 
+    def record(self, draws: Values, data: Data, names: tuple[str, ...]) -> Values:
+        return jax.device_get(self._records(self._typed(draws), data, names))
+
+    def _record(self, draws: Values, data: Data, names: tuple[str, ...]) -> dict[str, jax.Array]:
+        def of_one(values: Values) -> dict[str, jax.Array]:
+            trace = self._trace(values, data)
+            return {name: trace[name]["value"] for name in names}
+
+        return jax.vmap(of_one)(draws)
+
     def log_density(self, values: Values, data: Data) -> Density:
         def terms(values: Values) -> tuple[jax.Array, jax.Array]:
             return self._log_prior(values, data), self._score(values, data).sum()
@@ -308,7 +319,7 @@ class NumpyroModel:
             return Slice(np.concatenate([np.asarray(x).ravel() for x in parts]), given(inputs))
 
         sizes = {name: x.size for name, x in zip(signature.shapes, starts, strict=True)}
-        coordinates = name_coordinates(sizes, signature.shapes, signature.discrete)
+        coordinates = name_coordinates(sizes, signature)
         return Termwise(coordinates, _name_terms(signature), at)
 
     def unconstrained(self, target: Target) -> Unconstrained:

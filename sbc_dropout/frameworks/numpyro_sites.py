@@ -9,7 +9,9 @@ from numpyro import handlers
 from numpyro.infer.util import log_density
 
 from sbc_dropout.core.errors import InputError, nearest
+from sbc_dropout.core.naming import Naming
 from sbc_dropout.core.protocols import Signature
+from sbc_dropout.core.records import Shape
 from sbc_dropout.frameworks.numpyro_handlers import (
     Function,
     ObserveKnown,
@@ -156,4 +158,28 @@ def read_signature(
         recorded=frozenset(trace) - set(summed_out),
         summed_out=summed_out,
         moving=tuple(moving),
+        # Beside a summed-out latent, one may have no single value.
+        deterministics={} if summed_out else _deterministics(trace),
+        naming=Naming(
+            {
+                x: _plates(site)
+                for x, site in trace.items()
+                if site["type"] in ("sample", "deterministic") and "cond_indep_stack" in site
+            }
+        ),
     )
+
+
+def _deterministics(trace: Mapping[str, Site]) -> dict[str, Shape]:
+    values = {
+        name: site["value"] for name, site in trace.items() if site["type"] == "deterministic"
+    }
+    return {name: x.shape for name, x in values.items() if isinstance(x, jax.Array | np.ndarray)}
+
+
+def _plates(site: Site) -> list[str | None]:
+    """For each axis of its value, the name of the plate there."""
+    shape, events = np.shape(site["value"]), getattr(site.get("fn"), "event_dim", 0)
+    frames = {frame.dim - events: frame for frame in site["cond_indep_stack"]}
+    at = [frames.get(axis) for axis in range(-len(shape), 0)]
+    return [x.name if x and x.size == size else None for x, size in zip(at, shape, strict=True)]

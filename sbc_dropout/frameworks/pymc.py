@@ -12,7 +12,10 @@ import pytensor.tensor as pt
 from pymc.distributions.continuous import FlatRV, HalfFlatRV
 from pymc.model.transform.conditioning import remove_value_transforms
 from pytensor.graph.replace import vectorize_graph
+from pytensor.graph.traversal import ancestors
+from pytensor.tensor.random.type import RandomType
 
+from sbc_dropout.core.naming import Naming, as_label
 from sbc_dropout.core.protocols import (
     Density,
     PriorSampler,
@@ -35,13 +38,16 @@ if TYPE_CHECKING:
 def _read_signature(
     model: pm.Model, free: list[pt.TensorVariable], labels: Mapping[str, str]
 ) -> Signature:
-    shapes = pm.compile([], [rv.shape for rv in free], mode="FAST_COMPILE")()
+    fixed = [x for x in model.deterministics if _is_function_of_variables(model, x)]
+    sizes = pm.compile([], [x.shape for x in (*free, *fixed)], mode="FAST_COMPILE")()
+    shapes = {x.name: tuple(map(int, size)) for x, size in zip((*free, *fixed), sizes, strict=True)}
+    coords = {dim: list(map(as_label, x)) for dim, x in model.coords.items() if x is not None}
     observations = {
         rv.name: model.rvs_to_values[rv].eval(mode="FAST_COMPILE") for rv in model.observed_RVs
     }
     return Signature(
         framework="PyMC",
-        shapes={rv.name: tuple(map(int, shape)) for rv, shape in zip(free, shapes, strict=True)},
+        shapes={rv.name: shapes[rv.name] for rv in free},
         discrete=frozenset(rv.name for rv in free if "float" not in rv.dtype),
         unbounded=frozenset(rv.name for rv in free if model.rvs_to_transforms[rv] is None),
         improper=tuple(rv.name for rv in free if isinstance(rv.owner.op, FlatRV | HalfFlatRV)),
@@ -56,7 +62,16 @@ def _read_signature(
         labels=dict(labels),
         containers={data.name: data.eval(mode="FAST_COMPILE") for data in model.data_vars},
         conditional=not entangled_outcomes(model, free),
+        deterministics={x.name: shapes[x.name] for x in fixed},
+        naming=Naming({x: tuple(dims) for x, dims in model.named_vars_to_dims.items()}, coords),
     )
+
+
+def _is_function_of_variables(model: pm.Model, deterministic: pt.TensorVariable) -> bool:
+    """Of the parameters, and with no randomness of its own."""
+    inputs = set(ancestors([deterministic], blockers=model.basic_RVs))
+    is_random = any(isinstance(x.type, RandomType) for x in inputs)
+    return not is_random and not inputs.isdisjoint(model.free_RVs)
 
 
 class PymcModel:
@@ -65,7 +80,7 @@ class PymcModel:
         # A clone has them in another order.
         self._free = [self._model[rv.name] for rv in model.free_RVs]
         self.signature = _read_signature(self._model, self._free, labels or {})
-        self._scorer: Callable[[Values, Data], Array] | None = None
+        self._batched: dict[tuple[str, ...], Callable[[Values, Data], list[Array]]] = {}
 
     def takes(self, example: Data) -> bool:
         return True
@@ -112,9 +127,15 @@ class PymcModel:
         )(0)
 
     def log_likelihood(self, draws: Values, data: Data) -> Array:
-        if self._scorer is None:
-            self._scorer = self._compile_scorer(data)
-        return self._scorer(draws, data)
+        return self._in_batch((), draws, data)[0]
+
+    def record(self, draws: Values, data: Data, names: tuple[str, ...]) -> Values:
+        return dict(zip(names, self._in_batch(names, draws, data), strict=True))
+
+    def _in_batch(self, names: tuple[str, ...], draws: Values, data: Data) -> list[Array]:
+        if names not in self._batched:
+            self._batched[names] = self._compile_batched(names, data)
+        return self._batched[names](draws, data)
 
     def _untransformed(self, data: Data) -> Refillable:
         return make_refillable(rebuilt(self._model, remove_value_transforms), data, {})
@@ -131,21 +152,27 @@ class PymcModel:
         with np.errstate(all="ignore"):
             return Density(*map(float, terms(point)))
 
-    def _compile_scorer(self, example: Data) -> Callable[[Values, Data], Array]:
+    def _compile_batched(
+        self, names: tuple[str, ...], example: Data
+    ) -> Callable[[Values, Data], list[Array]]:
+        """These deterministics or, with no names, the terms of the likelihood."""
         refillable = self._untransformed(example)
         model = refillable.model
-        terms = model.logp([*model.observed_RVs, *model.potentials], sum=False)
+        if names:
+            outputs = model.replace_rvs_by_values([model[name] for name in names])
+        else:
+            terms = model.logp([*model.observed_RVs, *model.potentials], sum=False)
+            outputs = [pt.concatenate([term.ravel() for term in terms])]
         single = [model.rvs_to_values[model[name]] for name in self.signature.shapes]
         batched = [pt.tensor(dtype=x.dtype, shape=(None, *x.type.shape)) for x in single]
-        scores = pt.concatenate([term.ravel() for term in terms])
-        scores = vectorize_graph(scores, dict(zip(single, batched, strict=True)))
-        function = pm.compile(batched, scores, on_unused_input="ignore")
+        outputs = vectorize_graph(outputs, dict(zip(single, batched, strict=True)))
+        function = pm.compile(batched, outputs, on_unused_input="ignore")
 
-        def score(draws: Values, data: Data) -> Array:
+        def compute(draws: Values, data: Data) -> list[Array]:
             refillable.fill(data)
             return function(*self._typed(draws))
 
-        return score
+        return compute
 
     def termwise(self, target: Target, example: Simulation) -> Termwise:
         return pymc_terms.termwise(self.refillable(target), target, example)

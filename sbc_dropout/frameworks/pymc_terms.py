@@ -67,7 +67,7 @@ def termwise(refillable: Refillable, target: Target, example: Simulation) -> Ter
         origin = np.concatenate([part.ravel() for part in unconstrain(simulation.truth)])
         return Slice(origin.astype(float), given(inputs))
 
-    coordinates = name_coordinates(sizes, signature.shapes, signature.discrete)
+    coordinates = name_coordinates(sizes, signature)
     return Termwise(coordinates, _terms(model, signature), at)
 
 

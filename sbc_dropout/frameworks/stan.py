@@ -91,6 +91,7 @@ class StanModel:
     @cached_property
     def signature(self) -> Signature:
         parameters = [name for name in self.executable.parameters if name in self._start]
+        others = [x for x in self.executable.outputs if x in self._start and x not in parameters]
         return Signature(
             framework="Stan",
             shapes={name: self._start[name].shape for name in parameters},
@@ -104,6 +105,8 @@ class StanModel:
             inputs=frozenset(self.executable.inputs),
             recorded=frozenset(self.executable.outputs),
             conditional=False,
+            deterministics={name: self._start[name].shape for name in others},
+            on_request=frozenset(self.executable.generated),
         )
 
     def guess(self) -> Values:
@@ -116,6 +119,14 @@ class StanModel:
     def log_density(self, values: Values, data: Data) -> Density:
         draws = {name: np.asarray(value)[None] for name, value in values.items()}
         return Density(0.0, float(self.log_likelihood(draws, data)[0, 0]))
+
+    def record(self, draws: Values, data: Data, names: tuple[str, ...]) -> Values:
+        """CmdStan gives transformed parameters only as it samples, so each draw takes a run."""
+        if len(next(iter(draws.values()))) > 1:
+            return {}
+        values = {name: x[0] for name, x in draws.items()}
+        found = self.executable.outputs_at(values, stanio.dump_stan_json(self.data(data)))
+        return {name: found[name][0] for name in names}
 
     def termwise(self, target: Target, example: Simulation) -> Termwise:
         executable, shapes = self.executable, self.signature.shapes
@@ -135,9 +146,8 @@ class StanModel:
             return Slice(origin, lambda x: executable.log_density_unconstrained(x, data)[:, None])
 
         # The order of a matrix's coordinates depends on its type, so only vectors' are named.
-        coordinates = name_coordinates(
-            sizes, {x: s if len(s) < 2 else () for x, s in shapes.items()}
-        )
+        flat = {name: shape if len(shape) < 2 else () for name, shape in shapes.items()}
+        coordinates = name_coordinates(sizes, replace(self.signature, shapes=flat))
         return Termwise(coordinates, [Term("the program", "likelihood")], at)
 
     def _cannot_simulate(self, *_: object) -> NoReturn:

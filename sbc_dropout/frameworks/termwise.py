@@ -1,27 +1,25 @@
 """What the frameworks share in giving a log density term by term."""
 
 import math
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
 
-from sbc_dropout.core.protocols import Coordinate
-from sbc_dropout.core.records import Array, Data, Shape, element_names
+from sbc_dropout.core.protocols import Coordinate, Signature
+from sbc_dropout.core.records import Array, Data
 
 _NUMBERS_AT_ONCE = 200_000  # so that a batch stays in the processor's cache
 
 
-def name_coordinates(
-    sizes: Mapping[str, int], shapes: Mapping[str, Shape], discrete: Collection[str] = ()
-) -> list[Coordinate]:
+def name_coordinates(sizes: Mapping[str, int], signature: Signature) -> list[Coordinate]:
     """A transform such as a simplex's leaves no coordinate that stands for one element."""
     return [
-        Coordinate(variable, name, variable in discrete)
+        Coordinate(variable, name, variable in signature.discrete)
         for variable, size in sizes.items()
         for name in (
-            element_names(variable, shapes[variable])
-            if size == math.prod(shapes[variable])
+            signature.naming.elements(variable, signature.shapes[variable])
+            if size == math.prod(signature.shapes[variable])
             else [variable] * size
         )
     ]

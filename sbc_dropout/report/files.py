@@ -2,7 +2,7 @@
 
 from sbc_dropout.engine.folder import SIGNATURE
 
-PAGE, SUMMARY = "index.html", "summary.json"
+PAGE, SUMMARY, RECIPES = "index.html", "summary.json", "replay.pickle"
 RANK_COLUMNS = (
     *("approach", "simulation", "quantity", "truth", "mean", "sd"),
     *("rank", "max_rank", "pit", "rhat", "ess_bulk"),
@@ -11,6 +11,7 @@ FIT_COLUMNS = ("approach", "simulation", "status", "seconds", "divergences", "er
 
 REPORT_FILES = dict.fromkeys((PAGE, SUMMARY), SIGNATURE)
 CALIBRATION_FILES = REPORT_FILES | {
+    RECIPES: SIGNATURE,
     "ranks.csv": ",".join(RANK_COLUMNS),
     "fits.csv": ",".join(FIT_COLUMNS),
 }

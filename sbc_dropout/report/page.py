@@ -3,9 +3,19 @@
 from pathlib import Path
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup, escape
 
 from sbc_dropout.engine.folder import SIGNATURE, write_text
 from sbc_dropout.report.wording import duration, number
+
+
+def _code(text: str) -> Markup:
+    """What stands between backticks, as code. All of it stays text."""
+    parts = text.split("`")
+    if len(parts) % 2 == 0:
+        return escape(text)
+    return Markup().join(Markup("<code>%s</code>") % x if k % 2 else x for k, x in enumerate(parts))
+
 
 _TEMPLATES = Environment(
     loader=PackageLoader("sbc_dropout", ""),
@@ -15,6 +25,7 @@ _TEMPLATES = Environment(
     lstrip_blocks=True,
 )
 _TEMPLATES.filters |= {
+    "code": _code,
     "number": number,
     "duration": duration,
     "whole": lambda value: f"{value:,.0f}",

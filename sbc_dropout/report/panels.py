@@ -46,7 +46,7 @@ class Panel(NamedTuple):
 class Row(NamedTuple):
     title: str
     panels: list[Panel]
-    wide: bool = False
+    layout: str = ""  # "wide" or "three", as in style.css
 
 
 class Chart(NamedTuple):
@@ -76,7 +76,7 @@ def draw_row(
             panels.append(Panel(caption, tint, _image(figure)))
             for artist in set(axes.get_children()) - fixed:
                 artist.remove()
-    return Row(title, panels, wide)
+    return Row(title, panels, "wide" * wide)
 
 
 def _image(figure: Figure) -> str:
@@ -98,7 +98,7 @@ def span(values: ArrayLike, trim: float = 0.0) -> tuple[float, float]:
 def dots(axes: Axes, x: Array, y: Array, tint: str) -> None:
     """Points beyond the axes are drawn on their edge. As a bitmap, the size is bounded."""
     step = 1 + len(x) // 2001
-    x, y = np.clip(x[::step], *axes.get_xlim()), np.clip(y[::step], *axes.get_ylim())
+    x, y = np.clip(x[::step], *axes.get_xbound()), np.clip(y[::step], *axes.get_ybound())
     size, alpha = (2.2, 0.4) if len(x) > 150 else (3.8, 0.75)
     axes.plot(x, y, "o", ms=size, mew=0, alpha=alpha, color=tint, rasterized=True, clip_on=False)
 

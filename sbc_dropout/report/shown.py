@@ -1,6 +1,8 @@
 """How results look in a terminal or a notebook."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from html import escape
 
 import pandas as pd
 
@@ -10,8 +12,12 @@ class ShownAsTable(ABC):
     @abstractmethod
     def headline(self) -> pd.DataFrame: ...
 
+    @property
+    def footnotes(self) -> Sequence[str]:
+        return ()
+
     def __repr__(self) -> str:
-        return self.headline.to_string()
+        return "\n\n".join([self.headline.to_string(), *self.footnotes])
 
     def _repr_html_(self) -> str:
-        return self.headline.to_html()
+        return self.headline.to_html() + "".join(f"<p>{escape(x)}</p>" for x in self.footnotes)

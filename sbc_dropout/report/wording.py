@@ -3,8 +3,6 @@
 import math
 from collections.abc import Sequence
 
-import pandas as pd
-
 _HOUR = 3600
 
 
@@ -14,8 +12,8 @@ def listing(words: Sequence[str], most: int = 6) -> str:
     return " and ".join(filter(None, (", ".join(words[:-1]), *words[-1:])))
 
 
-def number(value: float, digits: int = 2) -> str:
-    if pd.isna(value):
+def number(value: float | None, digits: int = 2) -> str:
+    if value is None or math.isnan(value):
         return "–"
     if not value or math.isinf(value) or not 1e-4 <= abs(value) < 1e7:
         return f"{value + 0:.{digits}g}".replace("-", "−")
@@ -23,8 +21,8 @@ def number(value: float, digits: int = 2) -> str:
     return f"{value:,.{places}f}".replace("-", "−")
 
 
-def duration(seconds: float) -> str:
-    if pd.isna(seconds):
+def duration(seconds: float | None) -> str:
+    if seconds is None or math.isnan(seconds):
         return "–"
     for unit, size, below in (("ms", 0.001, 0.9995), ("s", 1, 120), ("min", 60, 7200)):
         if seconds < below:

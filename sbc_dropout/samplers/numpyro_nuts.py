@@ -30,8 +30,8 @@ def compile_nuts(target: Target, first: Tuning) -> Run:
 
     def run(data: Data, seed: int, tuning: Tuning, start: Values | None = None) -> Posterior:
         starts = [{x: np.asarray(start[x], float) for x in _no_start(target)}] if start else []
-        samples, divergences = zip(*_compile(target, tuning)(data, seed, *starts), strict=True)
-        return Posterior(stack_runs(samples), sum(map(int, divergences)))
+        samples, diverging = zip(*_compile(target, tuning)(data, seed, *starts), strict=True)
+        return Posterior.of_nuts(stack_runs(samples), np.array(diverging))
 
     return run
 
@@ -74,7 +74,6 @@ def _compile(target: Target, tuning: Tuning) -> Callable[..., list]:
         mcmc = infer.MCMC(kernel, num_warmup=warmup, num_samples=draws, progress_bar=False)
         mcmc.run(key, data, extra_fields=(diverging,))
         samples = mcmc.get_samples()
-        divergences = mcmc.get_extra_fields()[diverging].sum()
-        return {name: samples[name] for name in target.wanted}, divergences
+        return {name: samples[name] for name in target.wanted}, mcmc.get_extra_fields()[diverging]
 
     return compile_runs(target, chains, run_chain, _no_start(target))

@@ -1,7 +1,7 @@
 """The default for users' models: NUTS in the model's own framework, run again if it fails."""
 
 import importlib
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple, Protocol
 
@@ -51,7 +51,7 @@ def prepare(target: Target, settings: Settings, options: NutsOptions) -> Fitter[
         return Fitter(lambda data, seed: run(data, seed, first))
 
     def fit(data: Data, seed: int) -> Posterior:
-        attempt = partial(make_attempt, partial(run, data), target.model.signature.discrete)
+        attempt = partial(make_attempt, partial(run, data), target)
         last = attempt(seed, first)
         return last.posterior if last.rhat <= RHAT_LIMIT else retry(attempt, seed, first, last)
 
@@ -65,10 +65,11 @@ def compile_run(target: Target, first: Tuning) -> Run:
 
 
 def make_attempt(
-    run: Callable[[int, Tuning], Posterior], discrete: Collection[str], seed: int, tuning: Tuning
+    run: Callable[[int, Tuning], Posterior], target: Target, seed: int, tuning: Tuning
 ) -> Attempt:
     posterior = run(seed, tuning)
-    rhat, ess = worst_mixing({x: v for x, v in posterior.draws.items() if x not in discrete})
+    unwatched = {*target.model.signature.discrete, *target.extras}
+    rhat, ess = worst_mixing({x: v for x, v in posterior.draws.items() if x not in unwatched})
     count = tuning.lengths.chains * tuning.lengths.draws
     return Attempt(posterior, rhat, ess / count, (posterior.divergences or 0) / count)
 

@@ -81,7 +81,7 @@ def _compile_nutpie(target: Target) -> Run:
         for name in target.wanted:
             flat = np.array([_numbers(chain[name]) for chain in samples])
             sampled[name] = flat.reshape(chains, draws, *compiled.shapes[name])
-        return Posterior(sampled, int(sum(_numbers(chain["diverging"]).sum() for chain in stats)))
+        return Posterior.of_nuts(sampled, np.array([_numbers(x["diverging"]) for x in stats]))
 
     return run
 

@@ -32,6 +32,6 @@ def compile_nuts(target: Target, first: Tuning) -> Run:
             adapt_delta=tuning.target_accept,
             metric="dense_e" if tuning.correlated and size <= MOST_CORRELATED else "diag_e",
         )
-        return Posterior({x: output[x] for x in target.wanted}, int(output["divergent__"].sum()))
+        return Posterior.of_nuts({x: output[x] for x in target.wanted}, output["divergent__"])
 
     return run

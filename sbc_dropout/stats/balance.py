@@ -5,8 +5,8 @@ Barker's chance of accepting a fixed step from θ is in detailed balance, and ea
 mean 0. They are bounded, so heavy tails and funnels do them no harm.
 """
 
-from collections.abc import Sequence
-from functools import cached_property
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -15,7 +15,7 @@ from scipy.special import expit
 from sbc_dropout.core.protocols import Slice, Termwise
 from sbc_dropout.core.records import STATISTICS, Array, Probe
 from sbc_dropout.stats import steps
-from sbc_dropout.stats.steps import Ladders
+from sbc_dropout.stats.steps import Ladders, Turning
 
 _SIDE_EVERY = 3  # The probes that only help to name a fault take every third simulation.
 
@@ -42,13 +42,18 @@ class _Family(NamedTuple):
     coordinate: Array  # (step): the one that it tests
     terms: Array  # a mask
     every: int
+    # Gives each simulation its own directions, which the ladders' steps then weigh.
+    turn: Callable[[Slice], Array] | None = None
 
 
 class Design:
     """What to probe, and by which steps. It depends on the pilot alone."""
 
-    def __init__(self, density: Termwise, pilot: Sequence[Slice], prior: Array) -> None:
-        """`prior` masks the terms that make up the prior, if those can be tested apart."""
+    def __init__(
+        self, density: Termwise, pilot: Sequence[Slice], prior: Array, unbounded: Array
+    ) -> None:
+        """`prior` masks the terms that make up the prior, if those can be tested apart, and
+        `unbounded` the coordinates that need no transform."""
         self._coordinates = density.coordinates
         self._whole = whole = np.array([each.discrete for each in density.coordinates])
         low, self._centre, high = np.quantile([at.origin for at in pilot], (0.15, 0.5, 0.85), 0)
@@ -65,9 +70,23 @@ class Design:
         if ridged.size:
             along = steps.find_lengths(pilot, ridges.directions, whole[ridged], everything)
             self._add("ridge", ridged, ridges.directions, along, everything)
-            self._add("conditional", ridged, axes[ridged], lengths[:, ridged], everything)
+        if 1 < (block := np.flatnonzero(unbounded)).size <= steps.MOST_TURNING:
+            turning = steps.Turning(block, self._centre[block], self._spread[block] / 20)
+            fixed = axes.copy()
+            fixed[ridged] = ridges.directions
+            self._add_turning(turning, turning.find_missed(pilot, fixed), pilot, everything)
+        self._add("conditional", ridged, axes[ridged], lengths[:, ridged], everything)
         if prior.any():
             self._add("prior", every, axes, steps.find_lengths(pilot, axes, whole, prior), prior)
+
+    def _add_turning(
+        self, turning: Turning, of: Array, pilot: Sequence[Slice], terms: Array
+    ) -> None:
+        if of.size:
+            turn = partial(turning.directions, coordinates=of)
+            lengths = steps.find_lengths(pilot, turn, self._whole[of], terms)
+            self._add("turning", of, np.eye(of.size), lengths, terms)
+            self._families[-1] = self._families[-1]._replace(turn=turn)
 
     def _add(self, kind: str, of: Array, directions: Array, lengths: Array, terms: Array) -> None:
         if not of.size:
@@ -95,18 +114,12 @@ class Design:
         """Of the density, for each simulation."""
         return sum(2 * len(family.ladders.steps) / family.every for family in self._families)
 
-    def offsets(self, index: int) -> Array:
+    def offsets(self, index: int, at: Slice) -> Array:
         """Where simulation `index` needs the density, relative to its truth, which comes first."""
-        return self._offsets[index % _SIDE_EVERY == 0]
-
-    @cached_property
-    def _offsets(self) -> list[Array]:
-        """Without the side families, and with them."""
-        blank = np.zeros((1, self._whole.size))
-        return [
-            np.vstack([blank, *(steps.both_ways(x.ladders.steps)[1:] for x in self._active(index))])
-            for index in (1, 0)
+        moves = [
+            x.ladders.steps @ x.turn(at) if x.turn else x.ladders.steps for x in self._active(index)
         ]
+        return np.vstack([0 * at.origin, *(sign * each for each in moves for sign in (1, -1))])
 
     def _active(self, index: int) -> list[_Family]:
         return [family for family in self._families if index % family.every == 0]
@@ -114,21 +127,21 @@ class Design:
     def blank(self) -> Array:
         return np.zeros((len(self.probes), len(STATISTICS), 4))
 
-    def tally(self, index: int, origin: Array, values: Array) -> Array:
+    def tally(self, index: int, origin: Array, offsets: Array, values: Array) -> Array:
         """From the terms at its `offsets`, one simulation's (probe, statistic, 4): a count, the
         value, its square and its size. The side families come last, and may be absent."""
         found, start = [], 1
         for family in self._active(index):
             end = start + 2 * len(family.ladders.steps)
             changes = steps.changes(np.vstack([values[0], values[start:end]]), family.terms)
-            found.append(self._probe(origin, changes, family))
+            found.append(self._probe(origin, offsets[start:], changes, family))
             start = end
         x = np.hstack(found).T
         return np.stack([np.ones_like(x), x, x**2, np.abs(x)], axis=-1)
 
-    def _probe(self, origin: Array, changes: Array, family: _Family) -> Array:
-        (moves, direction), tested = family.ladders, family.coordinate
-        half = moves[np.arange(len(moves)), tested] / 2
+    def _probe(self, origin: Array, moves: Array, changes: Array, family: _Family) -> Array:
+        direction, tested = family.ladders.direction, family.coordinate
+        half = moves[np.arange(tested.size), tested] / 2
         middles = origin[tested] + np.array([half, -half])
         ends = np.tanh((middles - self._centre[tested]) / self._spread[tested])
         by_step = statistics(changes, ends)

@@ -18,7 +18,9 @@ _TOLERATED_IMPOSSIBLE = 0.02
 _POWER = 0.8
 # The shifts, in posterior SDs, that a check aims to see, and that it settles for if it is dear.
 _AIM, _ENOUGH = 0.11, 0.22
-_AFFORDABLE = 4e8  # evaluations of the density, times the numbers in a data set and its parameters
+# Evaluations of the density, times the numbers that each reads: for a check that is run for its
+# own sake, and for one that fits are waiting on.
+BUDGET_ALONE, BUDGET_IN_RUN = 3e8, 6e7
 MOST_SIMULATIONS = 8000
 _CLEAR_GAIN = 1.0  # nats
 
@@ -38,6 +40,7 @@ class DensityFinding:
     symptoms: Sequence[Symptom] = ()  # the first suspect's come first
     # The parameters and terms that give simulations no probability, with the shares of those.
     impossible: Mapping[str, float] = field(default_factory=dict)
+    mismatched: Sequence[str] = ()  # deterministics that differ from the simulator's
     suspects: Sequence[str] = ()
     terms: Sequence[str] = ()  # that hold the first suspect's fault
     detectable_shift: float = np.inf
@@ -48,13 +51,13 @@ class DensityFinding:
 
     @property
     def flagged(self) -> bool:
-        return bool(self.symptoms or self.impossible)
+        return bool(self.symptoms or self.impossible or self.mismatched)
 
     @property
     def is_gross(self) -> bool:
         """So plain that more simulations would add nothing."""
         plain = any(symptom.p_value < _EARLY_LEVEL for symptom in self.symptoms)
-        return bool(self.impossible) or (plain and not self.may_be_filtered)
+        return bool(self.impossible or self.mismatched) or (plain and not self.may_be_filtered)
 
 
 def judge_density(tallies: Sequence[Tally]) -> DensityFinding:
@@ -64,26 +67,28 @@ def judge_density(tallies: Sequence[Tally]) -> DensityFinding:
         return DensityFinding(unavailable=first.unavailable)
     simulations = sum(tally.simulations for tally in tallies)
     impossible = _find_impossible(tallies, simulations)
+    outside = [name for name in impossible if name in first.terms]
     if not first.probes:
-        return DensityFinding(simulations, impossible=impossible, suspects=[*impossible])
+        return DensityFinding(simulations, impossible=impossible, suspects=outside)
     scale = _Scale.of(tallies)
     symptoms = _find_symptoms(first.probes, scale)
     suspects = _rank_suspects(symptoms, first.gains)
     symptoms.sort(key=lambda each: (suspects.index(each.probe.variable), -abs(each.effect)))
-    in_prior = [symptom.probe.kind == "prior" for symptom in symptoms]
+    only_prior = {x.probe.kind for x in symptoms} == {"prior"} and not first.mismatched
     return DensityFinding(
         simulations=simulations,
         symptoms=symptoms,
         impossible=impossible,
-        suspects=list(dict.fromkeys([*(x for x in impossible if x in first.terms), *suspects])),
+        mismatched=[*first.mismatched],
+        suspects=list(dict.fromkeys([*outside, *suspects, *first.mismatched])),
         terms=_find_terms(symptoms, first),
         detectable_shift=scale.detectable_shift(first.probes, 1.0),
         tests_prior=any(probe.kind == "prior" for probe in first.probes),
-        may_be_filtered=first.may_be_filtered and not impossible and set(in_prior) == {True},
+        may_be_filtered=first.may_be_filtered and not impossible and only_prior,
     )
 
 
-def simulations_needed(tallies: Sequence[Tally]) -> int:
+def simulations_needed(tallies: Sequence[Tally], budget: float) -> int:
     """By the statistics' spread so far, and the cost. Their means play no part."""
     first, done = tallies[0], sum(tally.simulations for tally in tallies)
     if not first.probes:
@@ -95,7 +100,7 @@ def simulations_needed(tallies: Sequence[Tally]) -> int:
         enough = (n for n in counts if scale.detectable_shift(first.probes, n / done) <= shift)
         return next(enough, MOST_SIMULATIONS)
 
-    return max(enough_for(_ENOUGH), min(enough_for(_AIM), int(_AFFORDABLE / first.cost)))
+    return max(enough_for(_ENOUGH), min(enough_for(_AIM), int(budget / first.cost)))
 
 
 class _Scale(NamedTuple):

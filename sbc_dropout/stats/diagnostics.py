@@ -1,20 +1,19 @@
 """Rank-normalised R-hat and effective sample sizes, for many quantities at once.
 
-ArviZ does the estimates. Only its ranking is done here, once for all quantities, because ArviZ's
-loop over them would take longer than a fit.
+They are ArviZ's estimates (Vehtari et al. 2021), and the tests hold them to its values. ArviZ's own
+loop over the quantities would take longer than a fit.
 """
 
 from typing import NamedTuple
 
 import numpy as np
-from arviz_stats.base import array_stats
+from scipy import fft
 from scipy.special import ndtri
 from scipy.stats import rankdata
 
 from sbc_dropout.core.records import Array, Values
 
 RHAT_LIMIT = 1.05
-_AXES = {"chain_axis": -2, "draw_axis": -1, "method": "identity"}
 
 
 class Diagnostics(NamedTuple):
@@ -36,9 +35,30 @@ def diagnose(draws: Array) -> Diagnostics:
     rhat, ess = np.full((2, len(scores)), np.nan)
     if varies.any():
         with np.errstate(divide="ignore", invalid="ignore"):
-            rhat[varies] = array_stats.rhat(scores[varies], **_AXES)
-            ess[varies] = array_stats.ess(scores[varies], **_AXES)
+            rhat[varies], ess[varies] = _mixing(scores[varies])
     return Diagnostics(np.fmax(*rhat.reshape(2, -1)), *ess.reshape(2, -1))
+
+
+def _mixing(draws: Array) -> tuple[Array, Array]:
+    """R-hat and ESS of (quantity, chain, draw), by Geyer's initial monotone sequence."""
+    _, chains, length = draws.shape
+    means = draws.mean(axis=2, keepdims=True)
+    size = fft.next_fast_len(2 * length, real=True)
+    power = np.mean(np.abs(fft.rfft(draws - means, size)) ** 2, axis=1)
+    covariances = fft.irfft(power, size)[:, :length] / length
+    within = covariances[:, :1] * length / (length - 1)
+    total = covariances[:, :1] + means.var(axis=1, ddof=1)
+    correlations = 1 - (within - covariances) / total
+    correlations[:, 0] = 1
+    count = max(1, (length - 1) // 2)
+    even = correlations[:, : 2 * count : 2]
+    pairs = even + correlations[:, 1 : 2 * count : 2]
+    ends = (pairs <= 0) | (np.arange(count) == count - 1)
+    rows, end = np.arange(len(draws)), ends.argmax(axis=1)
+    kept = np.minimum.accumulate(pairs, axis=1) * (np.arange(count) < end[:, None])
+    last = np.where(pairs[rows, end] >= 0, even[rows, end], even[rows, end].clip(0))
+    time = np.maximum(2 * kept.sum(axis=1) + last - 1, 1 / np.log10(chains * length))
+    return np.sqrt(total / within)[:, 0], chains * length / time
 
 
 def constant_entries(draws: Array) -> Array:

@@ -62,7 +62,9 @@ def describe_fault(
     if "region" in failed and region and _stands_out(tests.finding, own):
         return _within(region, own, pairs) or Fault("shape", region=region)
     shifts, stretches = {"shift", "region", "misses"}, {"width", "tails", "coverage", "misses"}
-    overall = _name(shift if shifts & {*failed} else None, width if stretches & {*failed} else None)
+    overall = name_fault(
+        shift if shifts & {*failed} else None, width if stretches & {*failed} else None
+    )
     occasional = far.mean() < _RARELY and not _is_large(shift, width)
     if far.any() and {"misses", "strays"} & {*failed} and (occasional or not overall):
         return Fault("strays", simulations=tuple(own["simulation"][far].tolist()))
@@ -99,11 +101,11 @@ def _within(region: Region, own: Scores, pairs: pd.DataFrame | None) -> Fault | 
     if pairs is not None:
         pairs = pairs[pairs["simulation"].isin(inside["simulation"])]
         pairs = pairs if 2 * len(pairs) > region.members.sum() else None
-    fault = _name(*measure(inside, pairs))
+    fault = name_fault(*measure(inside, pairs))
     return fault and fault._replace(region=region)
 
 
-def _name(shift: Size | None, width: Size | None) -> Fault | None:
+def name_fault(shift: Size | None, width: Size | None) -> Fault | None:
     """The larger of the two, if its interval does not rule it out."""
     shifted = stretched = 0.0
     if shift and not shift.low <= 0 <= shift.high:

@@ -4,7 +4,7 @@ Each draw is placed on the reference's ECDF. If the two posteriors agree, those 
 uniform, whatever the tails, the modes or the approach's autocorrelation.
 """
 
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -15,6 +15,7 @@ from sbc_dropout.stats.misses import FAR
 from sbc_dropout.stats.scores import to_pit
 from sbc_dropout.stats.uniformity import POWER, normal_scores
 
+_SIDES: tuple[Literal["left"], Literal["right"]] = ("left", "right")
 _CONTRASTS = ("shift", "width", "skew", "tails")
 PAIRED_TESTS = (*_CONTRASTS, "strays")
 # No reference is exact, so a mean difference this small is never held against an approach.
@@ -23,41 +24,44 @@ _STRAY_RATE = 0.002  # how often a correct pair may be far apart, as when a mode
 
 
 class Pair(NamedTuple):
-    """Under agreement, each of the four contrasts has mean 0 and SD about `error`."""
+    """An entry a quantity. Under agreement, each contrast has mean 0 and SD about `error`."""
 
-    shift: float
-    width: float
-    skew: float
-    tails: float
-    error: float
-    offset: float  # of the medians, in the reference's SDs
-    ratio: float  # of the widths
-    beyond: float  # the share of the approach's draws that lie far outside all of the reference's
+    shift: Array
+    width: Array
+    skew: Array
+    tails: Array
+    error: Array
+    offset: Array  # of the medians, in the reference's SDs
+    ratio: Array  # of the widths
+    beyond: Array  # the share of the approach's draws that lie far outside all of the reference's
 
 
 def compare(
-    draws: Array, ess: float, reference: Array, reference_ess: float, rng: np.random.Generator
+    draws: Array, ess: Array, reference: Array, reference_ess: Array, rng: np.random.Generator
 ) -> Pair:
-    """One quantity of one pair."""
+    """One pair of fits, each with draws (quantity, draw)."""
     draws, ordered = np.sort(draws), np.sort(reference)
-    less, up_to = (np.searchsorted(ordered, draws, side) for side in ("left", "right"))
-    position = to_pit(less, up_to - less, ordered.size, rng.random(draws.size))
-    variance = 1 / np.fmin(ess, draws.size) + 1 / np.fmin(reference_ess, ordered.size)
+    less, up_to = (
+        np.array([row.searchsorted(own, side) for row, own in zip(ordered, draws, strict=True)])
+        for side in _SIDES
+    )
+    position = to_pit(less, up_to - less, ordered.shape[1], rng.random(draws.shape))
+    variance = 1 / np.fmin(ess, draws.shape[1]) + 1 / np.fmin(reference_ess, ordered.shape[1])
     low, middle, high = _quantiles(draws)
     reference_low, reference_middle, reference_high = _quantiles(ordered)
-    with np.errstate(divide="ignore", invalid="ignore"):
+    with np.errstate(all="ignore"):
         offset = (middle - reference_middle) / (reference_high - reference_low) * 2
         ratio = (high - low) / (reference_high - reference_low)
-    contrasts = {name: float(values.mean()) for name, values in _contrasts(position).items()}
-    with np.errstate(invalid="ignore", over="ignore"):
-        reach = FAR * (ordered[-1] - ordered[0])
-        beyond = float(np.mean((draws < ordered[0] - reach) | (draws > ordered[-1] + reach)))
-    return Pair(**contrasts, error=np.sqrt(variance), offset=offset, ratio=ratio, beyond=beyond)
+        least, most = ordered[:, :1], ordered[:, -1:]
+        outside = np.maximum(least - draws, draws - most) > FAR * (most - least)
+    contrasts = {name: values.mean(axis=1) for name, values in _contrasts(position).items()}
+    error, beyond = np.sqrt(variance), outside.mean(axis=1)
+    return Pair(**contrasts, error=error, offset=offset, ratio=ratio, beyond=beyond)
 
 
 def _quantiles(ordered: Array) -> Array:
-    """The median, and the points that are one SD from it in a normal distribution."""
-    return ordered[(np.array([0.1587, 0.5, 0.8413]) * ordered.size).astype(int)]
+    """The medians, and the points that are one SD from them in a normal distribution."""
+    return ordered[:, (np.array([0.1587, 0.5, 0.8413]) * ordered.shape[1]).astype(int)].T
 
 
 def _contrasts(position: Array) -> dict[str, Array]:

@@ -21,6 +21,7 @@ class Region(NamedTuple):
     above: bool
     bound: float
     members: Array  # a mask of the fits
+    values: Array  # of the covariate
 
 
 class Finding(NamedTuple):
@@ -51,7 +52,7 @@ def _end(name: str, values: Array, above: bool, count: int) -> Region:
     order = np.argsort(-values if above else values, kind="stable")
     members = np.zeros(values.size, dtype=bool)
     members[order[:count]] = True
-    return Region(name, above, float(values[order[count - 1]]), members)
+    return Region(name, above, float(values[order[count - 1]]), members, values)
 
 
 def _margin(covariate: Covariate, ess: float | Array) -> Array:
@@ -115,6 +116,8 @@ def locate(events: Array, covariates: Mapping[str, Array]) -> Finding:
             searched += bounds.size
             if chances.min() < best.p_value:
                 bound = bounds[chances.argmin()]
-                region = Region(name, above, float(-bound if above else bound), signed <= bound)
+                region = Region(
+                    name, above, float(-bound if above else bound), signed <= bound, values
+                )
                 best = Finding(float(chances.min()), region)
     return best._replace(p_value=min(1.0, best.p_value * max(searched, 1)))

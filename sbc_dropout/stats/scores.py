@@ -5,7 +5,8 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from sbc_dropout.core.records import Array, element_names
+from sbc_dropout.core.naming import PLAIN, Naming
+from sbc_dropout.core.records import Array
 from sbc_dropout.stats.diagnostics import diagnose
 from sbc_dropout.stats.misses import find_gap
 
@@ -19,13 +20,13 @@ _FEWEST_RANKED, _MOST_RANKED = 9, 1023
 RHAT, ESS_BULK, ESS_FOLDED = map(COLUMNS.index, ("rhat", "ess_bulk", "ess_folded"))
 
 
-def flatten(values: Mapping[str, Array], lead: int) -> tuple[list[str], Array]:
+def flatten(
+    values: Mapping[str, Array], lead: int, naming: Naming = PLAIN
+) -> tuple[list[str], Array]:
     """Names such as `effect[2]`, and an array (quantity, *first `lead` axes)."""
-    names, rows = [], []
-    for name, value in values.items():
-        names += element_names(name, value.shape[lead:])
-        rows += [value[(..., *index)] for index in np.ndindex(value.shape[lead:])]
-    return names, np.array(rows, dtype=float)
+    names = [x for name, value in values.items() for x in naming.elements(name, value.shape[lead:])]
+    rows = [np.moveaxis(x.reshape((*x.shape[:lead], -1)), -1, 0) for x in values.values() if x.size]
+    return names, np.concatenate(rows, dtype=float) if rows else np.zeros(0)
 
 
 def to_pit(less: Array, equal: Array | int, count: Array | int, uniform: Array) -> Array:

@@ -4,7 +4,7 @@ Any step gives a valid test, so long as it does not depend on the parameters tha
 A good one is about two posterior SDs long, and runs along the posterior's ridges.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -16,7 +16,8 @@ _GOOD_CHANGE = 4.0  # of the log density, both ways together
 _SIZED, _SEARCHES = 24, 4  # simulations whose steps are sized, and tries at each
 _RUNG, _MOST_RUNGS = 4.0, 4
 _NUDGE = 1e-4  # of a step, for gradients
-_NEARLY = 0.92
+_NEARLY, _TURNED = 0.92, 0.75
+MOST_TURNING = 24  # parameters, since each simulation then costs their square
 
 
 class Ladders(NamedTuple):
@@ -57,14 +58,17 @@ def changes(values: Array, terms: Array) -> Array:
     return np.where(np.isnan(found), -np.inf, found).reshape(2, -1)
 
 
-def find_lengths(pilot: Sequence[Slice], directions: Array, whole: Array, terms: Array) -> Array:
+def find_lengths(
+    pilot: Sequence[Slice], directions: Array | Callable[[Slice], Array], whole: Array, terms: Array
+) -> Array:
     """(simulation, direction): steps that change the log density by about _GOOD_CHANGE."""
     found: list[Array] = []
     for at in pilot[:_SIZED]:
-        lengths = np.median(found, axis=0) if found else np.ones(len(directions))
+        units = directions(at) if callable(directions) else directions
+        lengths = np.median(found, axis=0) if found else np.ones(len(units))
         for _ in range(_SEARCHES if found else 3 * _SEARCHES):
             lengths = np.where(whole, np.round(lengths).clip(1), lengths)
-            values = at.evaluate(at.origin + both_ways(lengths[:, None] * directions))
+            values = at.evaluate(at.origin + both_ways(lengths[:, None] * units))
             change = np.abs(changes(values, terms)).sum(axis=0)
             lengths = lengths * np.clip(_GOOD_CHANGE / (change + 1e-300), 0.01, 100) ** 0.6
         found.append(np.clip(lengths, 1e-12, 1e9))
@@ -98,6 +102,52 @@ def find_ridges(pilot: Sequence[Slice], lengths: Array, whole: Array, terms: Arr
     alignment[~whole] = np.where(apart, of_column, np.minimum(of_axis, 1))
     columns = covariance[apart] / np.sqrt(np.diag(covariance))[apart, None]
     return Ridges(np.flatnonzero(~whole)[apart], columns @ axes, alignment)
+
+
+class Turning(NamedTuple):
+    """Ridges that turn from one data set to the next, as when the covariates are simulated too.
+
+    A step of the unbounded parameters may depend on the data and on all other parameters. So their
+    curvature is taken at the true scales, but with themselves held at the pilot's centre.
+    """
+
+    block: Array  # their coordinates
+    centre: Array
+    nudges: Array
+
+    def covariance(self, at: Slice) -> Array:
+        """All zero where the density is not finite there."""
+        size, axes = self.block.size, np.diag(self.nudges)
+        rows, columns = np.triu_indices(size)
+        points = np.tile(at.origin, (1 + size + rows.size, 1))
+        points[:, self.block] = self.centre + np.vstack(
+            [0 * axes[0], axes, axes[rows] + axes[columns]]
+        )
+        with np.errstate(all="ignore"):
+            totals = at.evaluate(points).sum(axis=1)
+            rises = totals[1:] - totals[0]
+            curvature = np.zeros((size, size))
+            curvature[columns, rows] = rises[rows] + rises[columns] - rises[size:]
+        if not (np.isfinite(curvature).all() and curvature.any()):
+            return np.zeros((size, size))
+        values, vectors = np.linalg.eigh(curvature)
+        values = np.abs(values).clip(1e-13 * np.abs(values).max())
+        return np.outer(self.nudges, self.nudges) * ((vectors / values) @ vectors.T)
+
+    def directions(self, at: Slice, coordinates: Array) -> Array:
+        """One SD along those coordinates' columns of the covariance."""
+        covariance, found = self.covariance(at), np.zeros((coordinates.size, at.origin.size))
+        columns = covariance / np.sqrt(np.diag(covariance) + 1e-300)[:, None]
+        found[:, self.block] = columns[np.searchsorted(self.block, coordinates)]
+        return found
+
+    def find_missed(self, pilot: Sequence[Slice], directions: Array) -> Array:
+        """The coordinates whose fixed `directions`, a row each, often miss the ridge."""
+        own, cosines = directions[np.ix_(self.block, self.block)], []
+        for covariance in filter(np.any, map(self.covariance, pilot[:_SIZED])):
+            lengths = np.sum(own * np.linalg.solve(covariance, own.T).T, axis=1)
+            cosines.append(np.diag(own) / np.sqrt(np.abs(lengths * np.diag(covariance))))
+        return self.block[np.mean(cosines, axis=0) < _TURNED] if cosines else self.block[:0]
 
 
 def _gradient(at: Slice, nudges: Array, terms: Array) -> Array:

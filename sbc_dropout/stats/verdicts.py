@@ -9,20 +9,22 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
+from sbc_dropout.core.naming import variable_of
 from sbc_dropout.core.records import Array
-from sbc_dropout.stats import guesses, misses, paired, regions, stopping, uniformity
+from sbc_dropout.stats import guesses, misses, paired, pooling, regions, stopping, uniformity
 from sbc_dropout.stats.accuracy import describe_accuracy
 from sbc_dropout.stats.density_check import DensityFinding
-from sbc_dropout.stats.effects import shift_in_sds
-from sbc_dropout.stats.faults import Fault, Tests, describe_fault, measure
+from sbc_dropout.stats.effects import Size, shift_in_sds
+from sbc_dropout.stats.faults import Fault, Tests, describe_fault, measure, name_fault
 from sbc_dropout.stats.regions import Finding, Region
 
 # The chances of a false alarm that each family of an approach's tests may spend. They add up to
-# under the 1% that we promise, and most of the tests are conservative.
+# the 1% that we promise, and most of the tests are conservative.
 FALSE_ALARMS = 0.005  # each quantity's ranks and pairs; all p-values are scaled to flag below it
 _POOLED_MISSES = 0.0022
 _OWN_REGIONS = 0.002
 _OTHER_REGIONS = 0.0004
+_POOLED_ELEMENTS = 0.0004
 # Spent only where the reference is wrong, or where fits fail.
 _BLAME = 0.003
 _SELECTIVE_FAILURE = 0.01
@@ -81,6 +83,20 @@ class Judgement:
     cause: str | None = None  # of a bias: "model" (against the simulator) or "sampler"
     is_sure: bool = False  # more simulations would not be worth their cost
     pairs_are_futile: bool = False  # so many were left out that no more of them would count
+    is_troubled: bool = False  # too many fits failed or did not converge
+    # A row for each variable with several elements, pooled.
+    variables: pd.DataFrame = field(default_factory=lambda: pd.DataFrame({"variable": []}))
+
+    @cached_property
+    def rows(self) -> pd.DataFrame:
+        """The pooled variables' and the quantities', by name."""
+        tables = self.variables.set_index("variable"), self.quantities.set_index("quantity")
+        return pd.concat([table for table in tables if len(table)] or tables[1:])
+
+    @property
+    def flagged_elements(self) -> list[str]:
+        names = self.quantities["quantity"]
+        return [name for name in names if name in self.faults or variable_of(name) in self.faults]
 
 
 class Reference(NamedTuple):
@@ -138,7 +154,8 @@ def _judge_fits(evidence: Evidence, reference: Reference | None, share: float) -
     hopeless = failure_region is not None or stopping.has_surely_too_much_trouble(troubled, fits)
     if evidence.ranks.empty:
         nothing = pd.DataFrame({"quantity": [], "flagged": np.zeros(0, dtype=bool)})
-        return Judgement("unconverged" if broken else "inconclusive", nothing, {}, is_sure=hopeless)
+        verdict = "unconverged" if broken else "inconclusive"
+        return Judgement(verdict, nothing, {}, is_sure=hopeless, is_troubled=broken)
     status, pairs_of = _usable_pairs(evidence, reference)
     count = len(uniformity.RANK_TESTS) * len(evidence.names)
     count += len(paired.PAIRED_TESTS) * len(pairs_of)
@@ -147,6 +164,9 @@ def _judge_fits(evidence: Evidence, reference: Reference | None, share: float) -
     if disputed:
         status = "disputed"
     table, faults = _tabulate(evidence, tests, pairs_of, blames=not disputed)
+    table = table.join(describe_accuracy(evidence.ranks), on="quantity")
+    variables, pooled_faults = _pool(evidence, table, {} if disputed else pairs_of, share)
+    faults = pooled_faults | faults
     level = FALSE_ALARMS * share / count
     proving = reference if status == "counted" else None
     table["detectable_shift"] = _detectable_shifts(evidence, pairs_of, proving, level)
@@ -158,7 +178,9 @@ def _judge_fits(evidence: Evidence, reference: Reference | None, share: float) -
     clean = verdict == "faithful" and stopping.has_surely_little_trouble(troubled, fits)
     return Judgement(
         verdict=verdict,
-        quantities=table.join(describe_accuracy(evidence.ranks), on="quantity"),
+        quantities=table,
+        variables=variables,
+        is_troubled=broken,
         faults=faults,
         detectable_shift=shift,
         detectable_share=_detectable_share(evidence, level, share),
@@ -168,7 +190,7 @@ def _judge_fits(evidence: Evidence, reference: Reference | None, share: float) -
         unlearnt=unlearnt,
         tests_data=evidence.has_own_test_of_data,
         is_sure=hopeless or clean or (bool(faults) and not broken),
-        pairs_are_futile=status == "unsound" or _share_left_out(reference) > 2 * _TOLERATED_DOUBT,
+        pairs_are_futile=_share_left_out(reference) > 2 * _TOLERATED_DOUBT,
     )
 
 
@@ -358,14 +380,51 @@ def _tabulate(
                 "p_value": np.fmin(p_ranks, p_pairs) if blames else p_ranks,
                 "p_ranks": p_ranks,
                 "p_pairs": p_pairs,
-                "shift": shift.value,
-                "shift_range": [shift.low, shift.high],
-                "width_ratio": width.value,
-                "width_ratio_range": [width.low, width.high],
+                **_sizes(shift, width),
                 "extreme_ranks": uniformity.count_extremes(own["pit"]),
             }
         )
     return pd.DataFrame(rows), faults
+
+
+def _pool(
+    evidence: Evidence, table: pd.DataFrame, pairs_of: Mapping[str, pd.DataFrame], share: float
+) -> tuple[pd.DataFrame, dict[str, Fault]]:
+    groups = {x: at for x, at in pooling.group_elements(evidence.names).items() if len(at) > 1}
+    scale = pooling.TESTS * len(groups) * FALSE_ALARMS / (share * _POOLED_ELEMENTS)
+    rows, faults = [], {}
+    for name, places in groups.items():
+        own = {column: values[places] for column, values in evidence.columns.items()}
+        elements, paired_ones = (
+            table.iloc[places],
+            [pairs_of.get(evidence.names[i]) for i in places],
+        )
+        pairs = None
+        if any(each is not None for each in paired_ones):
+            pairs = pooling.by_fit(pd.concat(paired_ones).query("at_random"))
+        p_values = {k: scale * p for k, p in pooling.pooled_p_values(own["pit"], pairs).items()}
+        shift, width = pooling.measure_pooled(own, pairs)
+        if failed := _failing(p_values):
+            sizes = (x if k in failed else None for k, x in (("shift", shift), ("width", width)))
+            faults[name] = name_fault(*sizes) or Fault("shape")
+        rows.append(
+            {"variable": name, "elements": len(places), "flagged": bool(failed)}
+            | {"fault": faults[name].kind if failed else "", "p_value": min(1, *p_values.values())}
+            | _sizes(shift, width)
+            | pooling.pooled_coverage(own["position"])
+            | elements[["bias", "rmse", "z_mean", "z_sd", "contraction"]].mean().to_dict()
+            | {"extreme_ranks": elements["extreme_ranks"].sum()}
+        )
+    return pd.DataFrame(rows) if rows else pd.DataFrame({"variable": []}), faults
+
+
+def _sizes(shift: Size, width: Size) -> dict[str, object]:
+    return {
+        "shift": shift.value,
+        "shift_range": [shift.low, shift.high],
+        "width_ratio": width.value,
+        "width_ratio_range": [width.low, width.high],
+    }
 
 
 def _detectable_shifts(

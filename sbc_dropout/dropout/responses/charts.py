@@ -85,7 +85,7 @@ def _curve_row(fits: Mapping[str, tuple[str, SurveyFit]]) -> Row:
         for title, curve in _CURVES.items()
         if curve(next(iter(fits.values()))[1]).size
     ]
-    return Row("", panels, wide=True)
+    return Row("", panels, "wide")
 
 
 def page_chart(results: AnalysisResults, colours: Mapping[str, str]) -> Chart:

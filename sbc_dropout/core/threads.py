@@ -1,0 +1,12 @@
+"""The environment of a process that makes fits."""
+
+# One fit takes one core. The last two size XLA's thread pool.
+_ONE_THREAD = (
+    *("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "NUMBA_NUM_THREADS"),
+    *("VECLIB_MAXIMUM_THREADS", "NUMEXPR_NUM_THREADS", "PJRT_NPROC", "NPROC"),
+)
+WORKER_ENVIRONMENT = dict.fromkeys(_ONE_THREAD, "1") | {
+    "XLA_PYTHON_CLIENT_PREALLOCATE": "false",  # Workers share a GPU.
+    # loky takes growth of 300 MB for a leak, and would replace a worker for loading a framework.
+    "LOKY_MAX_MEMORY_LEAK_SIZE": "1e18",
+}
