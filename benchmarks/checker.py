@@ -15,7 +15,7 @@ from arviz_stats.base import array_stats
 
 from benchmarks import planted
 from benchmarks.timing import row
-from sbc_dropout.engine.sandbox import WORKER_ENVIRONMENT
+from sbc_dropout.core.threads import WORKER_ENVIRONMENT
 from sbc_dropout.stats.verdicts import judge
 
 POOL = 6000

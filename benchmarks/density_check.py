@@ -25,7 +25,7 @@ from sbc_dropout.calibration.check_runner import CheckRunner
 from sbc_dropout.calibration.checking import FIRST_BLOCKS, blocks_needed
 from sbc_dropout.calibration.own_models import ModelCalibration, plan_models
 from sbc_dropout.core.protocols import Slice
-from sbc_dropout.engine.sandbox import WORKER_ENVIRONMENT
+from sbc_dropout.core.threads import WORKER_ENVIRONMENT
 from sbc_dropout.stats import steps
 from sbc_dropout.stats.density_check import judge_density
 
@@ -73,12 +73,9 @@ def power(fault, name):
         return score(repeat(name, edited(name, right, wrong, folder), repeats), suspects.split())
 
 
-def local_covariance(at, everything):
+def local_covariance(at, lengths, everything):
     """Laplace's, at the truth. Only the planting uses it."""
-    size = at.origin.size
-    whole = np.zeros(size, dtype=bool)
-    lengths = steps.find_lengths([at], np.eye(size), whole, everything)[0] / 20
-    axes = np.diag(lengths)
+    size, axes = at.origin.size, np.diag(lengths)
     sums, gaps = ((axes[:, None] + sign * axes).reshape(-1, size) for sign in (1, -1))
     around = (at.evaluate(at.origin + steps.both_ways(x)) for x in (gaps, sums))
     bends = [steps.changes(x, everything).sum(axis=0).reshape(size, size) for x in around]
@@ -93,7 +90,11 @@ def ridge(_, name):
 
     def distort(density, job):
         everything = np.ones(len(density.terms), dtype=bool)
-        sample = [local_covariance(density.at(job.simulate(k)), everything) for k in range(40)]
+        pilot = [density.at(job.simulate(k)) for k in range(40)]
+        size = len(density.coordinates)
+        lengths = steps.find_lengths(pilot, np.eye(size), np.zeros(size, dtype=bool), everything)
+        lengths = np.quantile(lengths, 0.2, axis=0) / 20
+        sample = [local_covariance(at, lengths, everything) for at in pilot]
         correlation = np.median([x / np.sqrt(np.outer(*[np.diag(x)] * 2)) for x in sample], axis=0)
         moved = np.abs(correlation - np.eye(len(correlation))).max(axis=1).argmax()
         right.extend(
@@ -103,17 +104,17 @@ def ridge(_, name):
 
         def at(simulation):
             true = density.at(simulation)
-            covariance = local_covariance(true, everything)
+            covariance = local_covariance(true, lengths, everything)
             shift = RIDGE_SHIFT * covariance[moved] / np.sqrt(covariance[moved, moved])
             return Slice(true.origin, lambda points: true.evaluate(points - shift))
 
         return density._replace(at=at)
 
-    return score(list(repeat(name, None, 10, distort)), right)
+    return score(list(repeat(name, None, 6, distort)), right)
 
 
 def false_alarms(_, name):
-    return score(repeat(name, None, 30), ())
+    return score(repeat(name, None, 20), ())
 
 
 def dense_in_pymc(x, y):

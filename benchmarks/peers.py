@@ -15,12 +15,12 @@ from pathlib import Path
 import numpy as np
 
 from sbc_dropout.core.records import Settings
+from sbc_dropout.core.threads import WORKER_ENVIRONMENT
 from sbc_dropout.dropout.likelihood import Histogram, log_choose_table
 from sbc_dropout.dropout.models import Model
 from sbc_dropout.dropout.priors import PRESETS
 from sbc_dropout.dropout.study import DropoutStudy
 from sbc_dropout.dropout.survey import SAPA
-from sbc_dropout.engine.sandbox import WORKER_ENVIRONMENT
 from sbc_dropout.engine.seeds import stream
 
 MODEL = Model("model3", SAPA, PRESETS["sapa"])

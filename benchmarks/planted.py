@@ -43,6 +43,8 @@ def faulty_posterior(y, fault, index):
         "shift of 0.3 SD": (mean + 0.3 * step, covariance),
         "shift of 0.45 SD": (mean + 0.45 * step, covariance),
         "shift of 0.8 SD": (mean + 0.8 * step, covariance),
+        "shift of 1 SD": (mean + step, covariance),
+        "shift of 30 SD": (mean + 30 * step, covariance),
         "25% too narrow": (mean, covariance * 0.75**2),
         "25% too wide": (mean, covariance * 1.25**2),
         "half the data ignored": posterior(y[::2], DESIGN[::2]),
@@ -135,8 +137,9 @@ def fit_all(simulations, fault, rng, autocorrelation=0.0, reference_fault=None):
         ess = (
             np.fmin(x[-1][:, scores.ESS_BULK], x[-1][:, scores.ESS_FOLDED]) for x in (own, theirs)
         )
-        for name, x, other, each, other_ess in zip(NAMES, draws, reference, *ess, strict=True):
-            pairs.append((index, name, *compare(x.ravel(), each, other.ravel(), other_ess, rng)))
+        (own_ess, their_ess), flat = ess, (x.reshape(len(NAMES), -1) for x in (draws, reference))
+        found = compare(next(flat), own_ess, next(flat), their_ess, rng)
+        pairs += [(index, *row) for row in zip(NAMES, *found, strict=True)]
     pairs = pd.DataFrame(pairs, columns=["simulation", "quantity", *Pair._fields])
     return Fits(rank_table(own, NAMES), rank_table(theirs, NAMES), pairs, np.array(unthinned))
 

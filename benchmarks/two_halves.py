@@ -25,7 +25,7 @@ from benchmarks.corpus.cases import CASES, cycle, noise
 from benchmarks.timing import row
 from sbc_dropout import calibrate
 from sbc_dropout.calibration.own_models import ModelCalibration, plan_models
-from sbc_dropout.engine.sandbox import WORKER_ENVIRONMENT
+from sbc_dropout.core.threads import WORKER_ENVIRONMENT
 
 RANK_FITS, TIMED_FITS = 420, 30
 ROWS = 3000
