@@ -21,8 +21,9 @@ from sbc_dropout.calibration.diagnosis import diagnose_fits
 from sbc_dropout.core.threads import WORKER_ENVIRONMENT
 from sbc_dropout.engine.fit import FailedFit, ScoredFit
 from sbc_dropout.stats.density_check import DensityFinding
+from sbc_dropout.stats.evidence import Reference, Stages
 from sbc_dropout.stats.scores import COLUMNS
-from sbc_dropout.stats.verdicts import Reference, Stages, judge
+from sbc_dropout.stats.verdicts import judge
 
 POOL, IDLE = 3000, [f"idle{k}" for k in range(10)]
 SHIFTS = {"1 SD off": "shift of 1 SD", "30 SD off": "shift of 30 SD"}

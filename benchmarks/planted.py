@@ -15,9 +15,10 @@ from sbc_dropout.calibration.rounds import CAP, FEWEST, plan_looks
 from sbc_dropout.stats import scores
 from sbc_dropout.stats.accuracy import add_z_and_contraction
 from sbc_dropout.stats.density_check import DensityFinding
+from sbc_dropout.stats.evidence import Evidence, Reference, Stages
 from sbc_dropout.stats.misses import find_gap
 from sbc_dropout.stats.paired import Pair, compare
-from sbc_dropout.stats.verdicts import Evidence, Reference, Stages, choose_follow_ups, judge
+from sbc_dropout.stats.verdicts import choose_follow_ups, judge
 
 NAMES = ("intercept", "slope", "log_likelihood")
 DESIGN = np.column_stack([np.ones(20), np.linspace(0, 2, 20)])

@@ -16,7 +16,8 @@ from sbc_dropout.cli import main
 from sbc_dropout.core.records import Settings
 from sbc_dropout.samplers.nuts import USUAL, compile_run
 from sbc_dropout.stats.density_check import DensityFinding
-from sbc_dropout.stats.verdicts import Reference, Stages, judge
+from sbc_dropout.stats.evidence import Reference, Stages
+from sbc_dropout.stats.verdicts import judge
 from tests.browser import first_screen
 from tests.helpers import study_of
 

@@ -14,7 +14,8 @@ from sbc_dropout import calibrate
 from sbc_dropout.calibration.wording import sentence
 from sbc_dropout.stats import misses, regions, scores
 from sbc_dropout.stats.cost import Timing, extrapolate, find_stall
-from sbc_dropout.stats.verdicts import Reference, choose_follow_ups, decide, judge
+from sbc_dropout.stats.evidence import Reference
+from sbc_dropout.stats.verdicts import choose_follow_ups, decide, judge
 
 ROWS = 25
 SD = (ROWS + 1) ** -0.5

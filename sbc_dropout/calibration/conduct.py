@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from sbc_dropout.calibration import rounds
 from sbc_dropout.calibration.checking import check_densities
-from sbc_dropout.calibration.collecting import (
+from sbc_dropout.calibration.judging import (
     Judged,
     find_follow_ups,
     find_troubled,
@@ -15,7 +15,8 @@ from sbc_dropout.calibration.manifest import CheckEntry
 from sbc_dropout.calibration.plan import Approach, Plan, Statement
 from sbc_dropout.engine.running import Engine
 from sbc_dropout.stats.density_check import BUDGET_IN_RUN, DensityFinding
-from sbc_dropout.stats.verdicts import SMALL_SHIFT, Judgement
+from sbc_dropout.stats.evidence import Judgement
+from sbc_dropout.stats.verdicts import SMALL_SHIFT
 
 type _Checks = Mapping[str, tuple[CheckEntry, DensityFinding]]  # by key
 

@@ -10,9 +10,9 @@ from sbc_dropout.core.records import Array
 from sbc_dropout.engine.fit import FailedFit, Fit, ScoredFit
 from sbc_dropout.stats import misses, trouble
 from sbc_dropout.stats.effects import errors_in_sds
+from sbc_dropout.stats.evidence import Evidence, Judgement
 from sbc_dropout.stats.scores import RHAT
 from sbc_dropout.stats.trouble import Events, Trouble
-from sbc_dropout.stats.verdicts import Evidence, Judgement
 
 _MOST_CIRCUMSTANCES = 60
 

@@ -27,8 +27,8 @@ from sbc_dropout.engine.seeds import stream
 from sbc_dropout.engine.store import open_store
 from sbc_dropout.report.shown import ShownAsTable
 from sbc_dropout.stats.cost import Timing
+from sbc_dropout.stats.evidence import Judgement
 from sbc_dropout.stats.scores import COLUMNS, flatten, score
-from sbc_dropout.stats.verdicts import Judgement
 
 if TYPE_CHECKING:
     import xarray as xr
