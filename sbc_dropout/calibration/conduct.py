@@ -38,15 +38,12 @@ def conduct(plan: Plan, engine: Engine) -> Plan:
 
 def _checked(approach: Approach, checks: _Checks, plan: Plan) -> Approach:
     """The study's model is the first choice of reference, since all approaches can share it."""
-    has_reference = plan.reference is not None and not plan.is_named_reference(approach)
-    candidates = (approach.study, approach.own) if plan.makes_reference else ()
-    found = [] if has_reference else _available(candidates, checks)
-    sound = [each for each in found if each[2].detectable_shift <= SMALL_SHIFT]
-    sound = [each for each in sound if not each[2].flagged]
+    found = _available((approach.study, approach.own), checks) if plan.makes_reference else []
+    sound = [x for x in found if x[2].detectable_shift <= SMALL_SHIFT and not x[2].flagged]
+    if found:
+        approach = replace(approach, reference_check=(sound or found)[0][1])
     if sound:
-        approach = replace(approach, automatic=sound[0][0].reference, reference_check=sound[0][1])
-    elif found:
-        approach = replace(approach, reference_check=found[0][1])
+        approach = replace(approach, automatic=sound[0][0].reference)
     for _, entry, finding in _available([approach.own], checks):
         approach = replace(approach, check=entry)
         if finding.flagged and approach.looks:
@@ -64,7 +61,7 @@ def _available(
 def _fit_ahead(plan: Plan, engine: Engine) -> Plan:
     """The approaches go before an automatic reference. It could not change the verdict of one that
     is unconverged, and would cost the most there."""
-    moving = [x.label for x in plan.approaches if x.automatic and not x.stopped]
+    moving = [x.label for x in plan.approaches if plan.is_automatic(x) and not x.stopped]
     if not moving:
         return plan
     ahead = _holding_back(plan, moving)

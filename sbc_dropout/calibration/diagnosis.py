@@ -57,7 +57,8 @@ def diagnose_fits(
     }
     best = trouble.find_trouble(kinds, truths, sizes | summaries)
     found = best if best and best.p_value < trouble.LEVEL else _by_ranks(fits, evidence, judgement)
-    worst = worst or (found.covariate if found else None)
+    if found and judgement.verdict == "unconverged" and not evidence.unconverged:
+        worst = found.covariate if found.covariate in evidence.names else worst
     is_worth_more = found is None and trouble.is_worth_more_fits(kinds, best)
     return Diagnosis(found, worst, _find_example(fits, kinds, found), is_worth_more)
 
@@ -134,13 +135,18 @@ def _by_ranks(fits: Sequence[Fit], evidence: Evidence, judgement: Judgement) -> 
     return None
 
 
+def distortion(rows: pd.DataFrame) -> pd.Series:
+    """How far off each quantity is, in shift and width together."""
+    return rows["shift"].abs().fillna(0) + np.log(rows["width_ratio"].clip(1e-9)).abs().fillna(0)
+
+
 def _find_worst(fits: Sequence[Fit], evidence: Evidence, judgement: Judgement) -> str | None:
     if evidence.ranks.empty:
         return None
     table = judgement.quantities.set_index("quantity")
     unconverged = [x for x in fits if isinstance(x, ScoredFit) and not x.converged]
     if judgement.verdict == "unconverged" and not (unconverged or judgement.faults):
-        return None
+        return str(distortion(table.loc[list(evidence.parameters)]).idxmax())
     if judgement.verdict == "unconverged" and unconverged:
         names = unconverged[0].parameters
         rhats = np.array([x.scores[: len(names), RHAT] for x in unconverged])
@@ -149,9 +155,6 @@ def _find_worst(fits: Sequence[Fit], evidence: Evidence, judgement: Judgement) -
         rows = judgement.rows.loc[list(judgement.faults)]
         own = rows[rows.index.isin([*evidence.parameters, *judgement.variables["variable"]])]
         rows = own if len(own) else rows
-        sizes = rows["shift"].abs().fillna(0) + np.log(rows["width_ratio"].clip(1e-9)).abs().fillna(
-            0
-        )
-        return str(rows.assign(size=-sizes).sort_values(["p_value", "size"]).index[0])
+        return str(rows.assign(size=-distortion(rows)).sort_values(["p_value", "size"]).index[0])
     shifts = table["detectable_shift"][list(evidence.parameters)].dropna()
     return str(shifts.idxmax()) if len(shifts) else None

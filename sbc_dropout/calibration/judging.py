@@ -60,6 +60,8 @@ def judge_all(
         stages = Stages(max(len(entry.looks), 1), bool(entry.check))
         if entry.check:
             stages = stages._replace(density=checks[entry.check.key].finding)
+        if entry.reference_check:
+            stages = stages._replace(study_density=checks[entry.reference_check.key].finding)
         own.judgement = judge(own.evidence, reference, stages)
         usable = reference and own.judgement.pairs in ("counted", "too few")
         pairs = reference.pairs if reference and usable else None

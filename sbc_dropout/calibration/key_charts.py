@@ -27,6 +27,7 @@ from sbc_dropout.stats.trouble import Trouble
 from sbc_dropout.stats.verdicts import SMALL_SHIFT
 
 _MOST_PANELS, _MOST_BARS, _LONGEST_NAME = 3, 6, 15
+_TELLING = 0.05  # a corrected p-value
 _SEVERITIES = {
     "failed": "failed",
     "unconverged": "largest R-hat − 1",
@@ -44,7 +45,7 @@ def explain(results: Results, approach: ApproachResults, tint: str) -> Chart:
         panels.append(_check_panel(results, approach.check, tint))
     if trouble := approach.diagnosis.trouble:
         panels.append(_trouble_panel(results, trouble, tint))
-    if summary.verdict == "unconverged" and approach.worst:
+    if summary.verdict == "unconverged" and summary.unconverged and approach.worst:
         trace = fit_charts.trace_row([(approach, tint)], results.symbol).panels[0]
         panels.append(trace._replace(caption=f"{trace.caption}. Healthy chains overlap."))
     series = series_of(approach, summary.worst, tint) if summary.worst else None
@@ -53,8 +54,10 @@ def explain(results: Results, approach: ApproachResults, tint: str) -> Chart:
         if len(series.pairs) and summary.verdict != "unconverged":
             caption = f"{name} against the reference, a dot a fit. Right ones gather at the cross."
             panels.append(fit_charts.paired_row("", [series]).panels[0]._replace(caption=caption))
-        caption = f"Ranks of the true {name}. A right curve stays within the band."
-        panels.append(rank_charts.ecdf_row("", [(caption, tint, series.pits)]).panels[0])
+        # A curve within its band would only puzzle, beside a figure that shows the fault.
+        if not panels or series.summary[["p_ranks", "p_value"]].dropna().iloc[0] < _TELLING:
+            caption = f"Ranks of the true {name}. A right curve stays within the band."
+            panels.append(rank_charts.ecdf_row("", [(caption, tint, series.pits)]).panels[0])
     plain = [panel._replace(colour="") for panel in panels[:_MOST_PANELS]]
     return Chart(f"{approach.entry.label} is {summary.verdict}", "", [Row("", plain, "three")])
 
@@ -123,7 +126,8 @@ def overview(results: Results, variables: list[str], colours: Mapping[str, str])
     table = table[table["variable"].isin(variables)]
 
     def frame(column: str, axes: Axes) -> None:
-        axes.set_position((0.2, 0.16, 0.77, 0.8))
+        axes.figure.set_size_inches(4.8, 2.5)  # type: ignore[union-attr]
+        axes.set_position((0.24, 0.18, 0.73, 0.79))
         axes.set_yticks(range(len(variables)), [_short(results.symbol(x)) for x in variables])
         axes.set_ylim(len(variables) - 0.5, -0.5)
         axes.hlines(np.arange(len(variables) - 1) + 0.5, -9, 9, BAND, linewidth=0.8)
@@ -134,6 +138,8 @@ def overview(results: Results, variables: list[str], colours: Mapping[str, str])
         else:
             ratios = np.clip(np.r_[table["width_ratio"], 0.9, 1.1], 0.25, 4)
             log_axis(axes, "x", ratios, "width ÷ the right width")
+            low, high = axes.get_xlim()
+            axes.set_xticks([x for x in (0.25, 0.5, 1, 2, 4) if low < x < high])
         axes.axvline(column != "shift", color=GUIDE, linewidth=0.6)
 
     def paint(column: str, axes: Axes) -> None:

@@ -66,7 +66,7 @@ def plan_models(settings: ModelCalibration, name: str, folder: Path) -> Plan:
         reference,
         settings.reference,
         checked_simulations=settings.density_check,
-        makes_reference=settings.reference != 0,
+        makes_reference=True,
     )
 
 

@@ -11,6 +11,7 @@ import pandas as pd
 from sbc_dropout.calibration import advice, fit_charts, key_charts, rank_charts, wording
 from sbc_dropout.calibration.check_results import summarise_checks
 from sbc_dropout.calibration.cost_wording import full_cost
+from sbc_dropout.calibration.diagnosis import distortion
 from sbc_dropout.calibration.results import ApproachResults, Results
 from sbc_dropout.calibration.series import Grid, Series, series_of
 from sbc_dropout.core.naming import variable_of
@@ -179,12 +180,20 @@ def _charts(results: Results, choice: _Choice, colours: dict[str, str]) -> list[
     return [chart for chart in charts if any(row.panels for row in chart.rows)]
 
 
+def _rank_in_harm(approach: ApproachResults) -> tuple[int, float]:
+    summary, rows = approach.summary, approach.judgement.rows
+    harm = 0.0
+    if summary.verdict == "unconverged":
+        harm = (summary.failed + summary.unconverged) / summary.simulations
+    elif summary.verdict == "biased" and summary.worst in rows.index:
+        harm = float(distortion(rows)[summary.worst])
+    return _WORST_FIRST.index(summary.verdict), -harm
+
+
 def describe(results: Results) -> dict[str, object]:
     """The template's view of the results, with the worst approaches first."""
     symbol, choice = results.symbol, _Choice(results)
-    ordered = sorted(
-        results.approaches.values(), key=lambda x: _WORST_FIRST.index(x.summary.verdict)
-    )
+    ordered = sorted(results.approaches.values(), key=_rank_in_harm)
     tints = {label: colour(index) for index, label in enumerate(results.approaches)}
     colours = {each.entry.label: tints[each.entry.label] for each in ordered}
     headline = choice.most_telling(choice.parameters, _HEADLINE_COLUMNS)

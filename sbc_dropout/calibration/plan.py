@@ -141,6 +141,11 @@ class Plan:
     def is_named_reference(self, approach: Approach) -> bool:
         return self.reference is not None and approach.job is self.reference.job
 
+    def is_automatic(self, approach: Approach) -> bool:
+        """Whether it is held to an automatic reference."""
+        has_other = self.reference is not None and not self.is_named_reference(approach)
+        return approach.automatic is not None and self.pairs != 0 and not has_other
+
     @property
     def names_reference(self) -> bool:
         return any(map(self.is_named_reference, self.approaches))

@@ -167,7 +167,7 @@ def _user_function(source: object, given: ApproachSection, folder: Path) -> _Cho
         raise PlacedError(("sampler",), cause)
     with at("adapter"):
         adapter = UserFunction(user_code(source, folder))
-    description = Description(adapter.name, "its own", f"Your function {adapter.name}.")
+    description = Description(adapter.name, "its own sampler", f"Your function {adapter.name}.")
     return _Choice(adapter, given.options, description, {})
 
 

@@ -59,7 +59,7 @@ def _fault_clause(results: Results, approach: ApproachResults, quantity: str) ->
         clause = f"gives 90% intervals that hold {name} in only {held:.0%} of fits"
     else:
         clause = f"gets the distribution of {name} wrong"
-    return clause
+    return f"{clause} in some of its fits" if fault.region else clause
 
 
 def _faults(results: Results, approach: ApproachResults) -> str:

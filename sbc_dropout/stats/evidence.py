@@ -97,8 +97,9 @@ class Stages(NamedTuple):
     """What else an approach's run did, or might have done, that could raise a false alarm."""
 
     looks: int = 1
-    checked: bool = False  # whether any density was
+    checked: bool = False  # whether its own model was put to the density check
     density: DensityFinding = DensityFinding()  # of its own model
+    study_density: DensityFinding = DensityFinding()  # which it is held to, if it has none
 
     @property
     def share(self) -> float:

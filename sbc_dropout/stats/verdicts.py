@@ -47,12 +47,13 @@ def judge(
         return replace(judgement, verdict="biased", cause="model", is_sure=True)
     if density.flagged and judgement.verdict != "unconverged":
         return replace(judgement, verdict="inconclusive", is_sure=True)
-    # An approach with no model of its own was held to the reference's.
-    vouched = reference.vouched if reference and reference.vouched else np.inf
-    if judgement.verdict == "biased" and min(density.detectable_shift, vouched) <= SMALL_SHIFT:
-        unchecked = bool(density.unavailable) or SMALL_SHIFT < density.detectable_shift < np.inf
-        return judgement if unchecked else replace(judgement, cause="sampler")
-    return judgement
+    held_to = density if stages.checked else stages.study_density
+    is_sound = not held_to.flagged and held_to.detectable_shift <= SMALL_SHIFT
+    return (
+        replace(judgement, cause="sampler")
+        if judgement.verdict == "biased" and is_sound
+        else judgement
+    )
 
 
 def _judge_fits(evidence: Evidence, reference: Reference | None, share: float) -> Judgement:
