@@ -17,6 +17,7 @@ from sbc_dropout.core.records import Settings
 from sbc_dropout.samplers.nuts import USUAL, compile_run
 from sbc_dropout.stats.density_check import DensityFinding
 from sbc_dropout.stats.evidence import Reference, Stages
+from sbc_dropout.stats.paired import compare
 from sbc_dropout.stats.verdicts import judge
 from tests.browser import first_screen
 from tests.helpers import study_of
@@ -145,6 +146,14 @@ def test_a_mode_that_only_the_approach_finds_is_not_held_against_it():
         return judge(planted.evidence_of(fits.ranks), reference).verdict
 
     assert (verdict(0.0), verdict(0.05)) == ("biased", "inconclusive")
+
+
+def test_only_a_separate_mode_counts_as_one():
+    rng = np.random.default_rng(0)
+    z, ess = rng.normal(size=1000), np.full(5, 1000)
+    draws = np.array([z + 30 * (np.arange(1000) < 100), z + 5, z + 30, 4 * z, 40 * z])
+    beyond = compare(draws, ess, rng.normal(size=(5, 1000)), ess, rng).beyond
+    assert beyond.tolist() == [0.1, 0, 0, 0, 0]
 
 
 def test_a_prior_that_may_only_have_been_filtered_gives_neither_sure_verdict():

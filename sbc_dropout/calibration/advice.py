@@ -19,6 +19,7 @@ _FITS = {
     "unlike the reference": "fits that differ from the reference",
 }
 _SEPARATE_MODES = 1.5  # R-hat
+_BY_RANKS = 500  # simulations
 _APPROXIMATIONS = ("vi", "laplace", "pathfinder")
 
 
@@ -86,7 +87,7 @@ def _mend_model(approach: ApproachResults) -> str:
     finding = approach.check.finding
     if finding.may_be_filtered:
         return "make the two priors the same, or give your rule for dropping data sets as `keep`."
-    places = finding.terms or [*finding.impossible, *finding.mismatched]
+    places = finding.mismatched or finding.terms or [*finding.impossible]
     return (
         f"compare {listing(places, 3)} with the simulator, and mend it. `sbc-dropout check` or "
         "`check_model` then tells in seconds, with no fit."
@@ -99,6 +100,9 @@ def _mend_sampling(results: Results, approach: ApproachResults) -> str:
         failures = fits[fits["status"] != "ok"]
         if (failures["status"] == "timeout").mean() > 0.5:
             return f"raise `timeout`, or {_replay(approach)} to see where the time goes."
+        if failures["traceback"].isna().all() and not approach.entry.statement:
+            given = f"results.simulation({summary.example}, {approach.entry.label!r}).data"
+            return f"it raised no error of its own, so see what it makes of `{given}`."
         return f"{_replay(approach)}, which raises the error where a debugger can reach it."
     bad = fits[fits["converged"].eq(False).fillna(False).astype(bool)]
     look = f"To see the chains, {_replay(approach)}."
@@ -169,4 +173,6 @@ def _gather_more(approach: ApproachResults) -> str:
         return f"leave `{setting}` out, or raise it to {FEWEST_PAIRS} or more."
     shift = summary.detectable_shift if math.isfinite(summary.detectable_shift) else 5
     needed = 50 * math.ceil(1.1 * max(summary.simulations, 1) * (shift / SMALL_SHIFT) ** 2 / 50)
+    if summary.pairs and summary.pairs < summary.simulations:  # More would bring no more pairs.
+        needed = max(needed, _BY_RANKS)
     return f"raise `{setting}` to about {min(needed, 10**6):,}. The fits so far are reused."

@@ -105,18 +105,20 @@ class DensityCheck:
             else f"It rules out the true {name} in {share:.0%} of the simulations."
             for name, share in list(finding.impossible.items())[:2]
         ]
-        if finding.symptoms:
+        if finding.mismatched:  # That is exact, and may be what upsets the rest.
+            names = listing(finding.mismatched)
+            said.append(
+                f"From the same parameters, it computes another {names} than the simulator."
+            )
+            others = [name for name in finding.suspects if name not in finding.mismatched]
+            said += [f"Also upset: {listing(others)}."] * bool(others)
+        elif finding.symptoms:
             first = finding.symptoms[0].probe.variable
             own = [x for x in finding.symptoms if x.probe.variable == first]
             said.append(f"The likeliest suspect is {first}: {_fault(_most_telling(own))}.")
             said += [f"Look at {listing(finding.terms, 4)}."] * bool(finding.terms)
             others = [name for name in finding.suspects if name != first]
             said += [f"Also upset: {listing(others)}."] * bool(others)
-        if finding.mismatched:
-            said.append(
-                f"From the same parameters, it computes another {listing(finding.mismatched)} than "
-                "the simulator does."
-            )
         return " ".join(said) + _FILTERED * finding.may_be_filtered
 
     def as_summary(self) -> dict[str, object]:

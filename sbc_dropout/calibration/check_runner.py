@@ -65,7 +65,10 @@ class CheckRunner:
         job = self._job
         target = shared_target(job.state, job.study, job.settings)
         if target.rebuild:
-            raise _UnavailableError("the model is built anew from each data set")
+            raise _UnavailableError(
+                "the model is built anew from each data set. Data that reach it only as pm.Data, or "
+                "through JAX, would avoid that"
+            )
         shapes, truth = target.model.signature.shapes, self._first.truth
         if lacking := [x for x in shapes if x not in truth or truth[x].shape != shapes[x]]:
             raise _UnavailableError(f"the simulations have no value for its '{lacking[0]}'")
@@ -140,10 +143,8 @@ class CheckRunner:
             own = target.model.record(point, target.encode(data), names)
             expected, found = (job.study.record(point, data, each) for each in (given, own))
             differing = (x for x in expected if not np.allclose(found[x], expected[x], 1e-4, 1e-6))
-            counts.update(set(map(variable_of, differing)))
-        return {
-            x: n / len(simulations) for x, n in sorted(counts.items()) if n > len(simulations) / 4
-        }
+            counts.update(dict.fromkeys(map(variable_of, differing), 1))
+        return {x: n / len(simulations) for x, n in counts.items() if n > len(simulations) / 4}
 
     def _find_unbounded(self, pair: _Pair) -> Array:
         """A mask of the continuous coordinates that are their parameters' own values."""

@@ -106,7 +106,7 @@ class Results(ShownAsTable):
     folder: Path
     plan: Plan | None = None
     density_checks: Sequence[DensityCheck] = ()  # one for each model
-    findings: Sequence[str] = ()  # for each approach that is not faithful, with the next step
+    findings: Sequence[str] = ()  # for each approach, its verdict in words and the next step
 
     @cached_property
     def verdicts(self) -> pd.DataFrame:

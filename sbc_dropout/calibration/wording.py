@@ -157,7 +157,7 @@ def _doubt(results: Results, approach: ApproachResults) -> str:
     if not math.isfinite(summary.detectable_shift):
         return f"No fault was found, but {summary.simulations:,} fits are too few to show one."
     text = (
-        f"No fault was found, but {summary.simulations:,} fits would probably miss a shift of "
+        f"No fault was {'proved' if judgement.disputed else 'found'}, but {summary.simulations:,} fits would probably miss a shift of "
         f"{results.symbol(shifts.idxmax())} below {number(summary.detectable_shift)} posterior SD. "
         f"More simulations are needed to rule out {SMALL_SHIFT}."
     )
@@ -294,8 +294,7 @@ def _in_full(results: Results, approach: ApproachResults) -> str:
 
 
 def findings(results: Results) -> list[str]:
-    approaches = results.approaches.values()
-    return [_in_full(results, each) for each in approaches if each.summary.verdict != "faithful"]
+    return [_in_full(results, each) for each in results.approaches.values()]
 
 
 def objections(results: Results) -> list[str]:

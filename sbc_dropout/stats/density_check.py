@@ -80,7 +80,7 @@ def judge_density(tallies: Sequence[Tally]) -> DensityFinding:
         symptoms=symptoms,
         impossible=impossible,
         mismatched=[*first.mismatched],
-        suspects=list(dict.fromkeys([*outside, *suspects, *first.mismatched])),
+        suspects=list(dict.fromkeys([*first.mismatched, *outside, *suspects])),
         terms=_find_terms(symptoms, first),
         detectable_shift=scale.detectable_shift(first.probes, 1.0),
         tests_prior=any(probe.kind == "prior" for probe in first.probes),

@@ -33,7 +33,7 @@ class Pair(NamedTuple):
     error: Array
     offset: Array  # of the medians, in the reference's SDs
     ratio: Array  # of the widths
-    beyond: Array  # the share of the approach's draws that lie far outside all of the reference's
+    beyond: Array  # the share of the approach's draws in a mode that the reference lacks
 
 
 def compare(
@@ -52,11 +52,20 @@ def compare(
     with np.errstate(all="ignore"):
         offset = (middle - reference_middle) / (reference_high - reference_low) * 2
         ratio = (high - low) / (reference_high - reference_low)
-        least, most = ordered[:, :1], ordered[:, -1:]
-        outside = np.maximum(least - draws, draws - most) > FAR * (most - least)
     contrasts = {name: values.mean(axis=1) for name, values in _contrasts(position).items()}
-    error, beyond = np.sqrt(variance), outside.mean(axis=1)
+    error, beyond = np.sqrt(variance), _share_in_other_modes(draws, ordered)
     return Pair(**contrasts, error=error, offset=offset, ratio=ratio, beyond=beyond)
+
+
+def _share_in_other_modes(draws: Array, ordered: Array) -> Array:
+    """The draws far outside the reference's, if a gap parts them from some that are inside. A
+    posterior that is merely shifted or too wide has no such gap."""
+    least, most = ordered[:, :1], ordered[:, -1:]
+    with np.errstate(all="ignore"):
+        distance = np.maximum(least - draws, draws - most) / (most - least)
+    inside, outside = (distance <= 0).mean(axis=1), (distance > FAR).mean(axis=1)
+    between = ((distance > FAR / 2) & (distance <= FAR)).mean(axis=1)
+    return outside * (between < 0.05 * np.minimum(inside, outside))
 
 
 def _quantiles(ordered: Array) -> Array:
