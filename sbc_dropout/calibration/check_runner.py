@@ -66,8 +66,8 @@ class CheckRunner:
         target = shared_target(job.state, job.study, job.settings)
         if target.rebuild:
             raise _UnavailableError(
-                "the model is built anew from each data set. Data that reach it only as pm.Data, or "
-                "through JAX, would avoid that"
+                "the model is built anew from each data set. Data that reach it only as pm.Data, "
+                "or through JAX, would avoid that"
             )
         shapes, truth = target.model.signature.shapes, self._first.truth
         if lacking := [x for x in shapes if x not in truth or truth[x].shape != shapes[x]]:

@@ -156,9 +156,10 @@ def _doubt(results: Results, approach: ApproachResults) -> str:
     shifts = approach.quantities.set_index("quantity")["detectable_shift"][approach.parameters]
     if not math.isfinite(summary.detectable_shift):
         return f"No fault was found, but {summary.simulations:,} fits are too few to show one."
+    found, shift = "proved" if judgement.disputed else "found", number(summary.detectable_shift)
     text = (
-        f"No fault was {'proved' if judgement.disputed else 'found'}, but {summary.simulations:,} fits would probably miss a shift of "
-        f"{results.symbol(shifts.idxmax())} below {number(summary.detectable_shift)} posterior SD. "
+        f"No fault was {found}, but {summary.simulations:,} fits would probably miss a shift of "
+        f"{results.symbol(shifts.idxmax())} below {shift} posterior SD. "
         f"More simulations are needed to rule out {SMALL_SHIFT}."
     )
     if reference and judgement.pairs == "counted" and summary.pairs and _is_named(reference):
