@@ -96,7 +96,7 @@ CASES = [
         for share in (0.1, 0.2)
     ),
     *(
-        (kind, share, False, 500)
+        (kind, share, False, 300)
         for kind, share in (
             ("is right", 0),
             ("fails", 0.1),

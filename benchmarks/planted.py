@@ -11,7 +11,7 @@ import pandas as pd
 from scipy import stats
 from scipy.signal import lfilter
 
-from sbc_dropout.calibration.rounds import CAP, FEWEST, plan_looks
+from sbc_dropout.calibration.rounds import CAP, FEWEST, PAIRS_FOR_OUTLIERS, plan_looks
 from sbc_dropout.stats import scores
 from sbc_dropout.stats.accuracy import add_z_and_contraction
 from sbc_dropout.stats.density_check import DensityFinding
@@ -113,14 +113,16 @@ class Fits(NamedTuple):
         reference or None. `order` is that of the simulations."""
         looks = plan_looks(FEWEST, CAP)
         stages = Stages(len(looks), True, DensityFinding(detectable_shift=0.11))
+        most_pairs = 100
         for count in looks:
-            paired, held_to = self.choose(order[: min(count, 100)]), None
+            paired, held_to = self.choose(order[: min(count, most_pairs)]), None
             if reference:
                 own = evidence_of(paired.reference_ranks)
                 held_to = Reference(paired.pairs, own=(own, judge(own)), vouched=0.11)
             judgement = judge(evidence_of(self.choose(order[:count]).ranks), held_to, stages)
             if judgement.is_sure:
                 break
+            most_pairs = PAIRS_FOR_OUTLIERS if judgement.has_outliers else most_pairs
         return judgement
 
 

@@ -148,6 +148,15 @@ def test_a_mode_that_only_the_approach_finds_is_not_held_against_it():
     assert (verdict(0.0), verdict(0.05)) == ("biased", "inconclusive")
 
 
+def test_one_pair_that_is_far_apart_keeps_the_verdict_open():
+    fits = planted.fit_all(30, None, np.random.default_rng(0))
+    evidence = planted.evidence_of(fits.ranks)
+    assert judge(evidence, Reference(fits.pairs, vouched=0.1)).verdict == "faithful"
+    pairs = fits.pairs.assign(shift=fits.pairs["shift"] + 0.7 * (fits.pairs["simulation"] == 3))
+    assert judge(evidence, Reference(pairs, vouched=0.1)).verdict == "inconclusive"
+    assert not judge(evidence, Reference(pairs)).is_sure
+
+
 def test_only_a_separate_mode_counts_as_one():
     rng = np.random.default_rng(0)
     z, ess = rng.normal(size=1000), np.full(5, 1000)

@@ -107,6 +107,8 @@ def _advanced(
     is_needed = plan.is_named_reference(approach) and judgement.verdict == "faithful"
     if not (approach.may_go_on and (approach.label in unsure or is_needed)):
         return replace(approach, stopped=True)
+    if judgement.has_outliers:
+        approach = replace(approach, most_pairs=rounds.PAIRS_FOR_OUTLIERS)
     if judgement.pairs_are_futile and (reference := plan.reference_for(approach)):
         approach = replace(approach, most_pairs=reference.simulations)
     return replace(approach, simulations=min(n for n in approach.looks if n > approach.simulations))

@@ -56,10 +56,13 @@ def diagnose_fits(
         f"|{name}|": np.abs(x) for name, x in truths.items() if np.nanmin(x) < 0 < np.nanmax(x)
     }
     best = trouble.find_trouble(kinds, truths, sizes | summaries)
-    found = best if best and best.p_value < trouble.LEVEL else _by_ranks(fits, evidence, judgement)
+    found = best if best and best.p_value < trouble.LEVEL else None
+    is_worth_more = found is None and trouble.is_worth_more_fits(kinds, best)
+    # Not for gross errors, each of which puts its own estimate at the end of the range.
+    if found is None and not any(each.kind == "far off" and each.mask.any() for each in kinds):
+        found = _by_ranks(fits, evidence, judgement)
     if found and judgement.verdict == "unconverged" and not evidence.unconverged:
         worst = found.covariate if found.covariate in evidence.names else worst
-    is_worth_more = found is None and trouble.is_worth_more_fits(kinds, best)
     return Diagnosis(found, worst, _find_example(fits, kinds, found), is_worth_more)
 
 

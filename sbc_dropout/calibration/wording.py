@@ -222,7 +222,7 @@ def _why_ranks(results: Results, approach: ApproachResults) -> str:
     if status == "too few" and summary.pairs + summary.pairs_left_out < FEWEST_PAIRS:
         return f"Agreement with the reference counts only from {FEWEST_PAIRS} simulations."
     if status == "too few":
-        return f"A truth lies far outside its draws, perhaps by a rare fault. {alone}"
+        return f"A few of its fits are far off, perhaps by a rare fault. {alone}"
     if reference or not check or not (check.flagged or check.detectable_shift > SMALL_SHIFT):
         return ""
     if check.finding.unavailable:

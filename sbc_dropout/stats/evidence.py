@@ -55,7 +55,7 @@ class Judgement:
     failure_region: Region | None = None
     # What the pairs were taken for: "counted", "disputed" (they differ, and neither side can be
     # blamed), "unsound" (the reference failed its own tests), "doubted" (too many left out), or
-    # "too few" (under FEWEST_PAIRS, or a truth lies far outside its draws, and may be one of many).
+    # "too few" (under FEWEST_PAIRS, or with outliers).
     pairs: str = "counted"
     disputed: tuple[str, ...] = ()  # quantities
     tests_data: bool = True  # by a likelihood, or a quantity of the user's
@@ -63,6 +63,7 @@ class Judgement:
     cause: str | None = None  # of a bias: "model" (against the simulator) or "sampler"
     is_sure: bool = False  # more simulations would not be worth their cost
     pairs_are_futile: bool = False  # so many were left out that no more of them would count
+    has_outliers: bool = False  # a few fits are far off, which may be the sign of a rare fault
     is_troubled: bool = False  # too many fits failed or did not converge
     # A row for each variable with several elements, pooled.
     variables: pd.DataFrame = field(default_factory=lambda: pd.DataFrame({"variable": []}))

@@ -95,9 +95,13 @@ def find_strays(pairs: pd.DataFrame) -> pd.Series:
     return pairs["shift"].abs() > 0.3 + 5 * pairs["error"]
 
 
+def stray_p_value(strays: int, pairs: int) -> float:
+    return float(stats.binom.sf(strays - 1, pairs, _STRAY_RATE))
+
+
 def paired_p_values(pairs: pd.DataFrame) -> dict[str, float]:
     """Of one quantity. Means are over the two or more pairs that were chosen `at_random`."""
-    result = {"strays": stats.binom.sf(find_strays(pairs).sum() - 1, len(pairs), _STRAY_RATE)}
+    result = {"strays": stray_p_value(find_strays(pairs).sum(), len(pairs))}
     pairs = pairs[pairs["at_random"]]
     for contrast in _CONTRASTS:
         t = max(abs(pairs[contrast].mean()) - MARGIN, 0) / _standard_error(pairs, contrast)

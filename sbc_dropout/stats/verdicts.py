@@ -30,7 +30,7 @@ _SELECTIVE_FAILURE = 0.01
 
 SMALL_SHIFT = 0.25
 FEWEST_PAIRS = 30  # with an automatic reference; they meet a fault in a tenth of the prior
-_UNEXPLAINED_MISS, _MOST_BEYOND = 0.01, 0.002
+_UNEXPLAINED_MISS, _UNEXPLAINED_STRAYS, _MOST_BEYOND = 0.01, 0.1, 0.002
 _TOLERATED_DOUBT = 0.1  # the share of pairs that may be left out, which are the hard ones
 _SUSPICIOUS, _FOLLOW_UPS = 0.1, 8
 
@@ -85,6 +85,7 @@ def _judge_fits(evidence: Evidence, reference: Reference | None, share: float) -
     # Nobody chose an automatic reference, so a dispute with it only leaves the verdict to ranks.
     is_automatic = reference is not None and reference.vouched is not None
     verdict = decide(broken, bool(faults), bool(unlearnt or (disputed and not is_automatic)), shift)
+    outliers = status in ("counted", "too few") and _has_outliers(evidence, reference)
     clean = verdict == "faithful" and stopping.has_surely_little_trouble(troubled, fits)
     return Judgement(
         verdict=verdict,
@@ -99,7 +100,8 @@ def _judge_fits(evidence: Evidence, reference: Reference | None, share: float) -
         disputed=disputed,
         unlearnt=unlearnt,
         tests_data=evidence.has_own_test_of_data,
-        is_sure=hopeless or clean or (bool(faults) and not broken),
+        has_outliers=outliers,
+        is_sure=hopeless or (clean and not outliers) or (bool(faults) and not broken),
         pairs_are_futile=_share_left_out(reference) > 2 * _TOLERATED_DOUBT,
     )
 
@@ -171,7 +173,7 @@ def _usable_pairs(
     pairs_of = {str(name): rows for name, rows in by_quantity if rows["at_random"].sum() > 1}
     if _share_left_out(reference) > _TOLERATED_DOUBT:
         return "doubted", {} if reference.vouched else pairs_of
-    few = reference.asked < FEWEST_PAIRS or _has_unexplained_miss(evidence)
+    few = reference.asked < FEWEST_PAIRS or _has_outliers(evidence, reference)
     return "too few" if reference.vouched and few else "counted", pairs_of
 
 
@@ -179,11 +181,18 @@ def _share_left_out(reference: Reference | None) -> float:
     return reference.left_out / max(reference.asked, 1) if reference else 0.0
 
 
-def _has_unexplained_miss(evidence: Evidence) -> bool:
-    """One miss is too little to flag, but too much to vouch for an approach."""
+def _has_outliers(evidence: Evidence, reference: Reference | None) -> bool:
+    """A gross miss, or a pair that is far apart: too little to flag, but too much to vouch for."""
     c = evidence.columns
     p_values = map(misses.quantity_p_value, c["gap"], c["gap_is_truth"], c["max_rank"])
-    return min(p_values) < _UNEXPLAINED_MISS
+    if min(p_values) < _UNEXPLAINED_MISS:
+        return True
+    if reference is None or reference.pairs.empty:
+        return False
+    strays = reference.pairs.loc[paired.find_strays(reference.pairs), "simulation"].nunique()
+    return (
+        paired.stray_p_value(strays, reference.pairs["simulation"].nunique()) < _UNEXPLAINED_STRAYS
+    )
 
 
 def _find_dispute(
