@@ -29,7 +29,7 @@ _DATA_OPTIONS = {
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Exit status: 0 done; 1 an `expect` or a check failed; 2 bad input; 130 stopped."""
-    options = _parser().parse_args(arguments)
+    options = _parser().parse_args(arguments, argparse.Namespace(is_program=arguments is None))
     try:
         with _interruptible():
             return options.command(options)
@@ -125,7 +125,9 @@ def _report(options: argparse.Namespace) -> int:
 
 
 def _replay(options: argparse.Namespace) -> int:
-    os.environ.update(WORKER_ENVIRONMENT)  # before NumPy loads, so that it rounds as a worker did
+    if options.is_program and not WORKER_ENVIRONMENT.items() <= os.environ.items():
+        # Python and NumPy read these as they start, and must hash and round as a worker did.
+        os.execve(sys.executable, sys.orig_argv, os.environ | WORKER_ENVIRONMENT)
     from sbc_dropout import jobs
     from sbc_dropout.calibration.wording import describe_replay
 

@@ -209,3 +209,14 @@ def test_the_store_needs_no_recent_sqlite(tmp_path, monkeypatch):
 
     monkeypatch.setattr(sqlite3, "connect", without_iif)
     assert len(run_experiment(small_experiment(simulations=2), tmp_path, workers=1).fits) == 2
+
+
+def hashed(data, *, seed):
+    raise ValueError(hash("a name in a set"))
+
+
+def test_every_worker_orders_a_set_alike(tmp_path, without_pages, monkeypatch):
+    monkeypatch.delenv("PYTHONHASHSEED")
+    settings = small_experiment() | {"approaches": {"mine": {"adapter": hashed}}}
+    runs = [run_experiment(settings, tmp_path / name) for name in "ab"]
+    assert len({error for run in runs for error in run.fits["error"]}) == 1

@@ -9,7 +9,7 @@ import pymc as pm
 import pytest
 
 from benchmarks import planted
-from sbc_dropout import assert_calibrated, calibrate, rebuild_report
+from sbc_dropout import assert_calibrated, calibrate, rebuild_report, replay
 from sbc_dropout.calibration.rounds import plan_looks
 from sbc_dropout.calibration.study import state
 from sbc_dropout.cli import main
@@ -98,6 +98,18 @@ def test_assert_calibrated_passes_only_faithful(tmp_path, without_pages):
     with pytest.raises(AssertionError, match=r"(?s)rare is biased.*few is inconclusive") as failure:
         assert_calibrated(model, table=TABLE, approaches=approaches, out=tmp_path)
     assert "ok is" not in str(failure.value)
+
+
+def test_a_simulator_that_ignores_its_seed_gives_no_pairs_and_no_blame(tmp_path, without_pages):
+    def simulator(mu, seed):
+        return {"y": np.random.default_rng().normal(mu, 1, 9)}
+
+    settings = {"simulator": simulator, "simulations": 12, "density_check": 1000}
+    found = calibrate(model, tmp_path, table=TABLE, approaches={"right": adapter()}, **settings)
+    # Nothing here is seeded, so only what holds for every draw is asserted.
+    assert found.pairs.empty and found.verdicts["verdict"].item() != "faithful"
+    again = replay(tmp_path, "right", 3)
+    np.testing.assert_array_equal(again.data["y"], found.simulation(3).data["y"])
 
 
 def two_modes(y):

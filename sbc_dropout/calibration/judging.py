@@ -16,6 +16,7 @@ from sbc_dropout.calibration.diagnosis import (
     diagnose_fits,
 )
 from sbc_dropout.calibration.manifest import Entry, Manifest
+from sbc_dropout.calibration.repeats import have_one_simulation
 from sbc_dropout.core.naming import variable_of
 from sbc_dropout.core.records import Array
 from sbc_dropout.engine.fit import FailedFit, Fit, ScoredFit, timed_out
@@ -206,7 +207,8 @@ def _load_pairs(
         other = next(load_fits(store, reference, [fit.simulation], True), None)
         if not isinstance(fit, ScoredFit) or other is None:
             continue
-        if not isinstance(other, ScoredFit) or not other.converged or other.doubted:
+        is_sure = isinstance(other, ScoredFit) and other.converged and not other.doubted
+        if not (isinstance(other, ScoredFit) and is_sure and have_one_simulation(fit, other)):
             left_out += 1
             continue
         tables.append(_compare(fit, other, stream(seed, "pairs", fit.simulation)))

@@ -10,7 +10,7 @@ from sbc_dropout.engine.fit import KeptData
 def keep_data(index: int, data: Data, first: Data) -> KeptData | None:
     """Simulation 0 keeps all its arrays, and the others those that differ from its. None if they
     are too large, or hold something that only a pickle could."""
-    own = {name: x for name, x in data.items() if not (index and _is_same(x, first.get(name)))}
+    own = {name: x for name, x in data.items() if not (index and is_same(x, first.get(name)))}
     most = limits.STORED_NUMBERS if index else limits.STORED_TABLE
     if sum(map(np.size, own.values())) > most:
         return None
@@ -20,7 +20,7 @@ def keep_data(index: int, data: Data, first: Data) -> KeptData | None:
     return KeptData(tuple(data), arrays)
 
 
-def _is_same(one: Array, other: Array | None) -> bool:
+def is_same(one: Array, other: Array | None) -> bool:
     return one is other or (other is not None and np.array_equal(one, other))
 
 

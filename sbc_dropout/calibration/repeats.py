@@ -28,6 +28,16 @@ def _have_one_truth(one: ScoredFit, other: ScoredFit) -> bool:
     return same and np.allclose(one.scores[:, 0], other.scores[:, 0], rtol=1e-9, atol=0)
 
 
+def have_one_simulation(one: ScoredFit, other: ScoredFit) -> bool:
+    """They don't if the user's simulator ignores its seed."""
+    ours, theirs = (
+        dict(zip(fit.parameters, fit.scores[:, 0], strict=False)) | fit.summaries
+        for fit in (one, other)
+    )
+    both = np.array([(ours[name], theirs[name]) for name in ours.keys() & theirs.keys()])
+    return np.allclose(both[:, 0], both[:, 1], rtol=1e-6, atol=1e-12, equal_nan=True)
+
+
 def resembles(stored: Fit, one: Fit, other: Fit) -> bool:
     """Whether the stored fit lies as near two new ones as chance, and their own gap, allow."""
     if not (isinstance(stored, ScoredFit) and isinstance(one, ScoredFit)):

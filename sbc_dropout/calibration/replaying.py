@@ -8,15 +8,21 @@ import numpy as np
 import xarray as xr
 
 from sbc_dropout.calibration.adapters import AutomaticReference
+from sbc_dropout.calibration.keeping import is_same, restore_data
 from sbc_dropout.calibration.manifest import Manifest
 from sbc_dropout.calibration.recipes import read_recipe, with_current_files
 from sbc_dropout.calibration.repeats import are_same
 from sbc_dropout.calibration.scoring import score_fit
 from sbc_dropout.calibration.sharing import shared_study
-from sbc_dropout.calibration.simulations import FittedSimulation, from_stored, to_dataset
+from sbc_dropout.calibration.simulations import (
+    FittedSimulation,
+    from_stored,
+    split_variables,
+    to_dataset,
+)
 from sbc_dropout.core.errors import InputError
 from sbc_dropout.core.records import Posterior, Simulation
-from sbc_dropout.engine.fit import Fit, ScoredFit
+from sbc_dropout.engine.fit import FailedFit, Fit, ScoredFit
 from sbc_dropout.engine.folder import SIGNATURE, check_ours, claim, replacing
 from sbc_dropout.engine.seeds import fit_seed
 from sbc_dropout.engine.store import open_store
@@ -34,10 +40,10 @@ def replay(folder: Path, approach: str, index: int) -> Replay:
     """Whatever the fit raises is raised here. The store is left as it is."""
     with claim(folder, {}), open_store(folder) as store:
         entry = Manifest.model_validate_json(store.manifest()).find(approach, index)
-        stored = store.fit(entry.key, index)
+        stored, first = store.fit(entry.key, index), store.fit(entry.key, 0)
     old = read_recipe(folder, entry.key)
     simulation = replace(old, study=shared_study(old.study)).simulate(index)
-    _check_truth(simulation, stored)
+    simulation = _as_stored(simulation, stored, first)
     job = with_current_files(old)
     study = shared_study(job.study)
     assert not isinstance(job.adapter, AutomaticReference)
@@ -55,15 +61,26 @@ def replay(folder: Path, approach: str, index: int) -> Replay:
     return Replay(found, path, stored is not None and are_same(stored, thinned), whole)
 
 
-def _check_truth(simulation: Simulation, stored: Fit | None) -> None:
-    if not isinstance(stored, ScoredFit):
-        return
-    truths = np.hstack([np.ravel(x) for x in simulation.truth.values()])
-    if not np.allclose(truths, stored.scores[: truths.size, 0], rtol=1e-9, atol=0):
+def _as_stored(simulation: Simulation, stored: Fit | None, first: Fit | None) -> Simulation:
+    """A simulator may not repeat itself in another process, so the store has the last word."""
+    if not isinstance(stored, ScoredFit | FailedFit):
+        return simulation
+    known = (
+        stored.truth
+        if isinstance(stored, FailedFit)
+        else split_variables(stored.scores[:, 0], stored.shapes)
+    )
+    truth = {name: value.astype(simulation.truth[name].dtype) for name, value in known.items()}
+    data = restore_data(stored.data, getattr(first, "data", None))
+    same = all(np.allclose(simulation.truth[name], x, 1e-9, 0) for name, x in truth.items())
+    if data is None and not same:
         raise InputError(
             f"simulation {stored.simulation} no longer comes out as it was stored. Does the "
             "generator ignore its seed, or read something that has changed?"
         )
+    if data is None or (same and all(is_same(x, simulation.data.get(k)) for k, x in data.items())):
+        return simulation
+    return Simulation(truth, data)
 
 
 def _save(found: FittedSimulation, fit: ScoredFit, posterior: Posterior, path: Path) -> None:

@@ -211,6 +211,9 @@ def _why_ranks(results: Results, approach: ApproachResults) -> str:
     if summary.verdict == "biased":
         return ""
     alone = "So ranks alone decide, which takes about 500 fits."
+    if reference and status == "doubted" and not summary.pairs:
+        why = "the reference was always in doubt, or the simulator does not follow its seed"
+        return f"No fit could be compared: {why}. {alone}"
     if reference and status == "doubted":
         asked = summary.pairs + summary.pairs_left_out
         return (

@@ -9,4 +9,6 @@ WORKER_ENVIRONMENT = dict.fromkeys(_ONE_THREAD, "1") | {
     "XLA_PYTHON_CLIENT_PREALLOCATE": "false",  # Workers share a GPU.
     # loky takes growth of 300 MB for a leak, and would replace a worker for loading a framework.
     "LOKY_MAX_MEMORY_LEAK_SIZE": "1e18",
+    # Bambi orders some parameters by a set, so each worker would simulate other data from one seed.
+    "PYTHONHASHSEED": "0",
 }

@@ -66,6 +66,7 @@ class Design:
         ridged, every = ridges.coordinates, np.arange(whole.size)
         plain = np.setdiff1d(every, ridged)
         self._families: list[_Family] = []
+        self._offsets: dict[bool, Array] = {}  # with the side families, and without
         self._add("marginal", plain, axes[plain], lengths[:, plain], everything)
         if ridged.size:
             along = steps.find_lengths(pilot, ridges.directions, whole[ridged], everything)
@@ -116,10 +117,16 @@ class Design:
 
     def offsets(self, index: int, at: Slice) -> Array:
         """Where simulation `index` needs the density, relative to its truth, which comes first."""
-        moves = [
-            x.ladders.steps @ x.turn(at) if x.turn else x.ladders.steps for x in self._active(index)
-        ]
-        return np.vstack([0 * at.origin, *(sign * each for each in moves for sign in (1, -1))])
+        is_full = index % _SIDE_EVERY == 0
+        if is_full not in self._offsets or any(family.turn for family in self._families):
+            moves = [
+                x.ladders.steps @ x.turn(at) if x.turn else x.ladders.steps
+                for x in self._active(index)
+            ]
+            self._offsets[is_full] = np.vstack(
+                [0 * at.origin, *(k * x for x in moves for k in (1, -1))]
+            )
+        return self._offsets[is_full]
 
     def _active(self, index: int) -> list[_Family]:
         return [family for family in self._families if index % family.every == 0]
