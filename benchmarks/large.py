@@ -24,7 +24,8 @@ def model(y):
 
 
 def fit(data, *, seed):
-    """Exact, but for one element. The store keeps as many of its draws as of a longer fit."""
+    """Exact, but for one element. Its chains are short, to save time, so some R-hat is high in
+    nearly every fit."""
     mean = data["y"] / 2 + 0.4 * (np.arange(SIZE) == 41)
     return {"mu": np.random.default_rng(seed).normal(mean, 0.5**0.5, (2, 99, SIZE))}
 

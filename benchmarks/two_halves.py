@@ -135,7 +135,7 @@ HARD = {
 }
 
 
-def hard(seeds=range(1, 6)):
+def hard(seeds=range(1, 4)):
     for title, (model, table, approaches) in HARD.items():
         ends = Counter()
         for seed in seeds:

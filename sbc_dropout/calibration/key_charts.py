@@ -152,8 +152,9 @@ def overview(results: Results, variables: list[str], colours: Mapping[str, str])
             )
             y = y + many * np.random.default_rng(0).uniform(-0.3, 0.3, y.size) / len(colours)
             dots(axes, x[many], y[many], colours[str(label)])
+            always = ~many | flagged  # `dots` thins a large variable.
             axes.plot(
-                x[~many], y[~many], "o", ms=4.5, mew=0, color=colours[str(label)], clip_on=False
+                x[always], y[always], "o", ms=4.5, mew=0, color=colours[str(label)], clip_on=False
             )
             rings = {"ms": 7, "mew": 0.7, "mfc": "none", "rasterized": flagged.sum() > 50}
             axes.plot(x[flagged], y[flagged], "o", color=INK, clip_on=False, **rings)
