@@ -113,7 +113,7 @@ CASES = {
     "power": [(fault, 40, 200, partial(regression, 40, ALL, fault=fault)) for fault in FAULTS],
     "rounds": [
         *(
-            (f"right, {kind}", "rounds", 500, partial(in_rounds, ways, **faults))
+            (f"right, {kind}", "rounds", 1000, partial(in_rounds, ways, **faults))
             for kind, ways, faults in (
                 ("independent draws", AUTOMATIC, {}),
                 ("autocorrelated draws", AUTOMATIC, {"autocorrelation": 0.8}),
