@@ -1,6 +1,6 @@
 """Response files: time and memory from file to report, and whether the comparison is right.
 
-Name parts to run only those: files, calibration, selection, false_alarms.
+Name parts to run only those: files, calibration, false_alarms.
 """
 
 import sys
@@ -16,16 +16,6 @@ from sbc_dropout.dropout.models import MODELS, Model
 from sbc_dropout.dropout.priors import PRESETS
 from sbc_dropout.dropout.responses.candidate import DropoutModel
 from sbc_dropout.dropout.survey import SAPA
-from sbc_dropout.stats.loo import leave_one_out, rank_models
-from sbc_dropout.stats.posterior import has_converged, summarise_posterior
-
-# For each model, the others that contain it, exactly or in a limit.
-CONTAINED_IN = {
-    "model1": {"model2", "model3", "weibull", "free_hazard", "overdispersed"},
-    "model2": {"model3", "weibull", "free_hazard", "overdispersed"},
-    "model3": {"weibull", "free_hazard", "overdispersed"},
-    "weibull": {"free_hazard"},
-}
 
 
 def fit_model(model, samples, settings):
@@ -70,42 +60,6 @@ def calibration():
         )
 
 
-def selection(surveys=5):
-
-    cases = [(name, seed) for name in MODELS for seed in range(surveys)]
-    samples = [
-        simulate_survey(model=name, seed=seed, priors="sapa", respondents=2000)
-        .table["items_answered"]
-        .to_numpy()
-        for name, seed in cases
-    ]
-    samples = [counts[counts > 0] for counts in samples]
-    fits = {
-        name: fit_model(
-            Model(name, SAPA, PRESETS["book"], True), samples, Settings(None, 2, 50, 500)
-        )
-        for name in MODELS
-    }
-    for index, (truth, seed) in enumerate(cases):
-        own = {name: each[index] for name, each in fits.items()}
-        ranking = rank_models(
-            {name: leave_one_out(fit.log_likelihood) for name, fit in own.items()},
-            {name: has_converged(summarise_posterior(fit.draws, {})) for name, fit in own.items()},
-            np.unique(samples[index], return_counts=True)[1],
-        )
-        best = ranking.index[0]
-        tie = (
-            "ties with a model that contains it" if best in CONTAINED_IN.get(truth, ()) else "ties"
-        )
-        result = "best" if best == truth else tie if ranking["tied"][truth] else "LOSES"
-        row(
-            f"{truth}, seed {seed}",
-            result,
-            f"best: {best}",
-            f"check p {own[truth].checks['histogram']:.2g}",
-        )
-
-
 def false_alarms(surveys=400):
 
     tables = (
@@ -123,5 +77,5 @@ def false_alarms(surveys=400):
 
 
 if __name__ == "__main__":
-    for part in sys.argv[1:] or ("files", "calibration", "selection", "false_alarms"):
+    for part in sys.argv[1:] or ("files", "calibration", "false_alarms"):
         globals()[part]()

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from sbc_dropout.calibration.check_results import DensityCheck
     from sbc_dropout.calibration.results import Results
     from sbc_dropout.calibration.simulations import FittedSimulation
-    from sbc_dropout.comparison.results import ComparisonResults
+    from sbc_dropout.comparison.results import ComparisonResults, RecoveryResults
     from sbc_dropout.dropout.responses.results import AnalysisResults
     from sbc_dropout.dropout.simulate import SimulatedSurvey
 
@@ -47,7 +47,7 @@ def run_experiment(
     scheduler: object = None,
     fresh: bool = False,
     progress: bool = True,
-) -> Results | ComparisonResults:
+) -> Results | ComparisonResults | RecoveryResults:
     """Run an experiment, given as a YAML file or a mapping, and write its report into `out`.
 
     Returns the results, as DataFrames. Bad input raises InputError.
@@ -260,6 +260,10 @@ def compare_models(
     out: PathLike | None = None,
     *,
     table: Table | None = None,
+    leave_out: str | None = None,
+    forward: int | None = None,
+    refits: int | None = None,
+    recovery: int | None = None,
     source: str = "",
     chains: int | None = None,
     warmup: int | None = None,
@@ -272,18 +276,26 @@ def compare_models(
     fresh: bool = False,
     progress: bool = True,
 ) -> ComparisonResults:
-    """Fit each model to its own observations, rank them by LOO, and write the report into `out`.
+    """Fit each model to its own observations, compare them, and write the report into `out`.
 
-    models:  {label: model}, or {label: {"model": model, "transform": "log"}}
+    `results.models` has each model's LOO, log evidence, probability and stacking weight.
+
+    models:  {label: model}, or {label: {"model": model, "transform": "log", "evidence": function}};
+             `evidence(data, *, seed)` returns your own log evidence, in place of ours
     table:   the data; each argument of a model's function gets the column of its name
+    leave_out: a column of groups, each of which is left out whole
+    forward: predict each row (or group) from those before it, after learning from this many
+    refits:  the most fits made where importance sampling fails; by default 10, or 50 `forward`
+    recovery: data sets to simulate, to see how often the comparison picks the true model
     source:  a sentence on the data's origin, for the report
     chains, warmup, draws: by default 4, 1,000 and 1,000
     timeout: seconds for each model; one that takes longer is left unranked
 
     The last four are as in `run_experiment`.
     """
+    checks = _given(leave_out=leave_out, forward=forward, refits=refits, recovery=recovery)
     settings = _given(
-        compare={"models": models, "table": table, "source": source},
+        compare={"models": models, "table": table, "source": source} | checks,
         chains=chains,
         warmup=warmup,
         draws=draws,

@@ -15,7 +15,7 @@ from sbc_dropout.core.threads import WORKER_ENVIRONMENT
 
 if TYPE_CHECKING:
     from sbc_dropout.calibration.results import Results
-    from sbc_dropout.comparison.results import ComparisonResults
+    from sbc_dropout.comparison.results import ComparisonResults, RecoveryResults
 
 type Arguments = dict[str, Any]  # as argparse gives them
 _DATA_OPTIONS = {
@@ -156,10 +156,11 @@ def _init(options: argparse.Namespace) -> int:
     return 0
 
 
-def _close(results: "Results | ComparisonResults") -> int:
+def _close(results: "Results | ComparisonResults | RecoveryResults") -> int:
     from sbc_dropout.calibration.results import Results
     from sbc_dropout.calibration.wording import show_verdicts
-    from sbc_dropout.comparison.wording import show_comparison
+    from sbc_dropout.comparison.results import RecoveryResults
+    from sbc_dropout.comparison.wording import show_comparison, show_recovery
     from sbc_dropout.dropout.responses.results import AnalysisResults
     from sbc_dropout.dropout.responses.wording import show_analysis
     from sbc_dropout.report.files import PAGE
@@ -168,6 +169,8 @@ def _close(results: "Results | ComparisonResults") -> int:
         show_verdicts(results)
     elif isinstance(results, AnalysisResults):
         show_analysis(results)
+    elif isinstance(results, RecoveryResults):
+        show_recovery(results.recovery)
     else:
         show_comparison(results)
     print(f"Report: {results.folder / PAGE}")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import tempfile
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple, cast
@@ -16,7 +17,7 @@ from sbc_dropout.comparison.planning import plan_comparison
 from sbc_dropout.comparison.settings import Comparison
 from sbc_dropout.core.errors import InputError, StoreError
 from sbc_dropout.dropout.planning import plan_posterior_sbc, plan_surveys
-from sbc_dropout.dropout.settings import ANALYSIS_FILES, Analysis, SurveyCalibration
+from sbc_dropout.dropout.settings import ANALYSIS_FILES, Analysis, SurveyCalibration, SurveyRecovery
 from sbc_dropout.engine.code import digest
 from sbc_dropout.engine.folder import claim, default_folder
 from sbc_dropout.engine.format import digest_fits
@@ -31,22 +32,33 @@ if TYPE_CHECKING:
     from sbc_dropout.calibration.check_results import DensityCheck
     from sbc_dropout.calibration.replaying import Replay
     from sbc_dropout.calibration.results import Results
-    from sbc_dropout.comparison.results import ComparisonResults
+    from sbc_dropout.comparison.results import ComparisonResults, RecoveryResults
     from sbc_dropout.dropout.responses.results import AnalysisResults
 
 type Out = str | os.PathLike[str] | None
 
 
-def run(document: Document, out: Out, execution: Execution) -> Results | ComparisonResults:
+def run(
+    document: Document, out: Out, execution: Execution
+) -> Results | ComparisonResults | RecoveryResults:
     """An experiment's kind is told by the section that it has."""
     with document.explaining():
         if "data" in document.settings:
             return _analyse(document, out, execution)
         if "study" in document.settings:
             return _calibrate_model(document, out, execution)
+        if _names_dropout_models(document.settings.get("compare")):
+            return _recover(document, out, execution)
         if "compare" in document.settings:
             return _compare(document, out, execution)
         return _calibrate_surveys(document, out, execution)
+
+
+def _names_dropout_models(section: object) -> bool:
+    """Users' models come as a mapping from labels."""
+    if not isinstance(section, Mapping) or "recovery" not in section or "table" in section:
+        return False
+    return not isinstance(section.get("models"), Mapping)
 
 
 def _check_store(folder: Path) -> None:
@@ -215,9 +227,24 @@ def _compare(document: Document, out: Out, execution: Execution) -> ComparisonRe
     folder, owner = _place(settings, document, out, _origin(settings.compare.table, table), models)
     with claim(folder, COMPARISON_FILES, owner):
         from sbc_dropout.comparison.page import write_comparison
-        from sbc_dropout.comparison.pipeline import compare
+        from sbc_dropout.comparison.pipeline import compare_own_models
 
         with open_engine(folder, execution) as engine:
-            results = compare(jobs, settings.timeout, engine, name, settings.compare.source, folder)
+            results = compare_own_models(settings, jobs, engine, name, folder)
         write_comparison(results)
+    return results
+
+
+def _recover(document: Document, out: Out, execution: Execution) -> RecoveryResults:
+    settings = SurveyRecovery.model_validate(document.settings)
+    folder, owner = _place(
+        settings, document, out, None if document.path else settings.model_dump()
+    )
+    with claim(folder, REPORT_FILES, owner):
+        from sbc_dropout.comparison.recovery_page import write_recovery
+        from sbc_dropout.dropout.recovery import recover_models
+
+        with open_engine(folder, execution) as engine:
+            results = recover_models(settings, _name(settings, document), folder, engine)
+        write_recovery(results)
     return results

@@ -23,7 +23,7 @@ TRUTH = {"theta": 0.25, "omega": 0.4, "beta0": 3.0, "beta1": -0.6}
 def fitted(name, survey, counts):
     model = Model(name, survey, {}, starters_only=True)
     candidate = DropoutModel(model, [np.bincount(counts[counts > 0])])
-    posterior = candidate.compile(Settings()).fit(candidate.data(0), 1)
+    posterior = candidate.compile(Settings(thorough=True)).fit(candidate.data(0), 1)
     return candidate.assess(posterior, candidate.data(0), np.random.default_rng(1))
 
 

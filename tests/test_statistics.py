@@ -69,7 +69,7 @@ def test_histogram_loo_equals_arviz_on_every_respondent():
         k: stats.poisson.logpmf(np.arange(4), rng.gamma(40, k / 40, (2, 500, 1))) for k in (1, 2)
     }
     table = rank_models(
-        {k: leave_one_out(x) for k, x in cells.items()}, dict.fromkeys(cells, True), counts
+        {k: leave_one_out(x, counts) for k, x in cells.items()}, dict.fromkeys(cells, True)
     )
     people = {
         k: az.loo(
@@ -89,7 +89,7 @@ def test_histogram_loo_equals_arviz_on_every_respondent():
 def test_a_model_that_did_not_converge_is_never_ranked_first():
     scores = {"sound": np.full((2, 9, 3), -2.0), "lost": np.full((2, 9, 3), 5.0)}
     loo = {name: leave_one_out(x) for name, x in scores.items()}
-    table = rank_models(loo, {"sound": True, "lost": False}, np.ones(3))
+    table = rank_models(loo, {"sound": True, "lost": False})
     assert list(table.index) == ["sound", "lost"] and table["elpd_diff"]["sound"] == 0
 
 

@@ -25,7 +25,9 @@ def write_exports(
             "parameters": fitted.parameters.to_dict("index"),
         }
     _write_posteriors(results)
-    write_summary(results.folder / SUMMARY, {**asdict(results.run), "models": models, **more})
+    recovery = {"recovery": results.recovery and results.recovery.summary}
+    content = {**asdict(results.run), "models": models, **recovery, **more}
+    write_summary(results.folder / SUMMARY, content)
 
 
 def _write_posteriors(results: ComparisonResults) -> None:

@@ -1,180 +1,271 @@
 """One of a user's models as a candidate in a comparison."""
 
 import math
-from collections.abc import Callable
-from dataclasses import replace
-from typing import NamedTuple
+from functools import cached_property
 
 import numpy as np
-from scipy.stats import skew
 
-from sbc_dropout.comparison.job import Assessment
+from sbc_dropout.comparison import own_outcome
+from sbc_dropout.comparison.job import OWN_FUNCTION, Assessment, Terms
+from sbc_dropout.comparison.own_checks import check_replicas, summarise_replicas
+from sbc_dropout.comparison.own_evidence import Integrator, draw_prior, find_obstacle
 from sbc_dropout.core.errors import FailedDrawError, InputError
-from sbc_dropout.core.protocols import Model
+from sbc_dropout.core.protocols import KEPT, Model, Target
 from sbc_dropout.core.records import (
     Array,
     Data,
     Fitter,
+    LogEvidence,
     Posterior,
     Settings,
     StanProgram,
     Values,
     merge_chains,
+    plain,
 )
 from sbc_dropout.engine.code import UserCode
-from sbc_dropout.frameworks.loading import load_model
-from sbc_dropout.frameworks.targets import own_data_target
+from sbc_dropout.frameworks.binding import Statement
+from sbc_dropout.frameworks.loading import BuiltBambi
 from sbc_dropout.samplers.registry import prepare_sampler
 
-_PRIOR_DRAWS, _SHOWN_REPLICAS = 1000, 200
+_PRIOR_DRAWS = 1000
 
 
-class _Transform(NamedTuple):
-    """Both are functions of the transformed outcome t."""
-
-    back: Callable[[Array], Array]
-    log_jacobian: Callable[[Array], Array]  # log dt/dy
-
-
-_TRANSFORMS = {
-    "none": _Transform(lambda t: t, np.zeros_like),
-    "log": _Transform(np.exp, np.negative),
-    "log1p": _Transform(np.expm1, np.negative),
-    "sqrt": _Transform(np.square, lambda t: -np.log(2 * t)),
-}
-_STATISTICS: dict[str, Callable[..., Array]] = {
-    "mean": np.mean,
-    "SD": np.std,
-    "skewness": skew,
-    "minimum": np.min,
-    "maximum": np.max,
-}
-
-
-def _load(source: object, table: Data) -> Model:
-    if not isinstance(source, StanProgram):
-        return load_model(source, table)
+def _load(statement: Statement) -> Model:
+    if not isinstance(statement.source, StanProgram):
+        return statement.model
     from sbc_dropout.frameworks.stan import ComparedStanModel
 
-    return ComparedStanModel(source, table)
+    return ComparedStanModel(statement.source, statement.table)
 
 
 class OwnModel:
-    def __init__(self, code: UserCode, table: Data, transform: str) -> None:
-        self._model = _load(code.load(), table)
-        self._transform = _TRANSFORMS[transform]
+    """Its data sets are on the scale that it observes; all that it returns, on the original one."""
+
+    def __init__(
+        self,
+        code: UserCode,
+        table: Data,
+        transform: str,
+        evidence: UserCode | None = None,
+        leave_out: str | None = None,
+        forward: int | None = None,
+    ) -> None:
+        self._statement = Statement(code.load(), table)
+        self._model = _load(self._statement)
+        own_outcome.check_outcome(self._model, transform)
+        own_outcome.check_potentials(self._model, self._statement)
         signature = self._model.signature
-        if signature.moving:
-            raise InputError(
-                f"what '{signature.moving[0]}' observes depends on a latent variable, so its terms "
-                "are no densities of your data. Observe the column itself."
-            )
-        if len(signature.outcomes) != 1 or not signature.observations or signature.potentials:
-            raise InputError(
-                "to be compared, a model must observe one outcome and have no potential."
-            )
-        if signature.weighted:
-            raise InputError("its likelihood is scaled, so its terms are no predictive densities.")
-        (observed,) = signature.observations.values()
-        self._shape = observed.shape
-        self._observed = observed.ravel().astype(float)
-        with np.errstate(all="ignore"):
-            log_jacobian = self._transform.log_jacobian(self._observed)
-        if not np.isfinite([self._observed, log_jacobian]).all():
-            raise InputError(
-                f"its outcome has a value that is missing, or that {transform} can't take."
-            )
-        self._is_discrete = bool(signature.discrete_outcomes)
-        if self._is_discrete and transform != "none":
-            raise InputError("a discrete outcome has no Jacobian, so it takes no `transform`.")
+        ((self._name, observed),) = signature.observations.items()
+        # Wide enough for what any other model may simulate.
+        is_whole = signature.discrete_outcomes and observed.dtype.kind != "f"
+        self._observed = observed.astype(int if is_whole else float)
+        self._transform = own_outcome.TRANSFORMS[transform]
+        self._outcome = self._transform.back(self._observed.astype(float))
+        self._evidence = evidence.load() if evidence else None
+        self.can_refit = signature.conditional
+        if forward and not self.can_refit:
+            raise InputError("`forward` needs fits to part of the data, which it can't be given.")
+        self.units = None
+        if leave_out or forward:
+            self.units = own_outcome.number_units(self._outcome, self._shape, table, leave_out)
+            if forward and forward >= (count := self.units.max()):
+                raise InputError(
+                    f"`forward` must leave two or more of its {count + 1:,} to predict."
+                )
         self.discrete = tuple(sorted(signature.discrete))
         self.labels = signature.labels
         effects = (name for name in signature.shapes if name in signature.unbounded)
         effects = (name for name in effects if name.lower() != "intercept")
         self.log_effects = tuple(effects) if transform == "log" else ()
 
-    def compile(self, settings: Settings) -> Fitter[Posterior]:
-        self._check_terms()
-        thorough = replace(settings, thorough=True)
-        return prepare_sampler("nuts", own_data_target(self._model), thorough)
+    @cached_property
+    def _shape(self) -> tuple[int, ...]:
+        return own_outcome.shape_of_terms(self._model, self._guess)
 
-    def _check_terms(self) -> None:
-        """LOO needs a term for each observation: a number, or a row that is modelled jointly."""
-        signature = self._model.signature
-        anywhere = {name: value[None] for name, value in self._model.guess().items()}
+    @cached_property
+    def _guess(self) -> Values:
+        return self._model.guess()
+
+    def _terms_at_guess(self, data: Data) -> Array:
         with np.errstate(all="ignore"):
-            terms = self._model.log_likelihood(anywhere, signature.observations).size
-        size = self._observed.size
-        if terms > size:
-            raise InputError(
-                f"its {size:,} observations, of shape {self._shape}, give {terms:,} terms of the "
-                "likelihood. Is a column being broadcast against a row?"
-            )
-        if terms < size and (terms == 1 or terms != math.prod(self._shape[:-1])):
-            raise InputError(
-                f"LOO does not apply to it: its likelihood is one joint term for many of its "
-                f"{size:,} observations, as that of an autoregression or a marginal Gaussian "
-                "process is, so none can be left out alone. State each observation given its past, "
-                "or given latent values."
-            )
+            return self._terms({name: x[None] for name, x in self._guess.items()}, data)[0]
+
+    @cached_property
+    def _target(self) -> Target:
+        """One compiled model serves for all of the data, for part of them and for none."""
+        shape, wanted = self._shape, list(self._model.signature.shapes)
+        kept = {KEPT: np.ones(shape)} if self.can_refit else {}
+        return Target(self._model, self.data(0) | kept, wanted, encode=lambda data: kept | data)
+
+    def compile(self, settings: Settings) -> Fitter[Posterior]:
+        return prepare_sampler("nuts", self._target, settings)
 
     def log_density(self, values: Values, data: Data) -> float:
         return sum(self._model.log_density(values, data))
 
     def data(self, index: int) -> Data:
-        return self._model.signature.observations
+        return {self._name: self._observed}
+
+    def without(self, data: Data, terms: Array) -> Data:
+        return data | {KEPT: 1.0 - terms.reshape(self._shape)}
+
+    def _log_jacobians(self, data: Data) -> Array:
+        """By term."""
+        each = self._transform.log_jacobian(data[self._name].astype(float))
+        return each.reshape(self._is_used.size, -1).sum(axis=1) * self._is_used
+
+    def _terms(self, draws: Values, data: Data) -> Array:
+        """Without the potentials', which follow them."""
+        return self._model.log_likelihood(draws, data)[:, : math.prod(self._shape)]
+
+    def score(self, posterior: Posterior, data: Data) -> Terms:
+        terms = self._terms(merge_chains(posterior.draws), data)
+        chains = len(next(iter(posterior.draws.values())))
+        used = terms.any(axis=0)  # A masked observation's term is 0 in every draw.
+        terms = terms + self._log_jacobians(data)
+        return Terms(terms.reshape(chains, -1, used.size), used.astype(float))
 
     def assess(self, posterior: Posterior, data: Data, rng: np.random.Generator) -> Assessment:
-        """Outcomes, predictions and the likelihood are on the outcome's original scale."""
-        back, log_jacobian = self._transform
-        merged = merge_chains(posterior.draws)
-        chains, draws = next(iter(posterior.draws.values())).shape[:2]
-        terms = self._model.log_likelihood(merged, data)
-        made = list(self._model.draw_replicas(merged, rng).values())
-        replicas = made[0].reshape(len(terms), -1) if made else np.empty((0, self._observed.size))
-        by_term = terms.shape[1], -1
-        # A masked observation's term is 0 in every draw. So may be that of a sure count.
-        used = terms.any(axis=0) | (replicas == self._observed).all(axis=0).reshape(by_term).all(
-            axis=1
-        )
-        terms = terms + log_jacobian(self._observed).reshape(by_term).sum(axis=1)
-        outcome = back(self._observed)
+        back, observed = self._transform.back, self._observed.ravel()
+        terms, used = self.score(posterior, data)
+        made = list(self._model.draw_replicas(merge_chains(posterior.draws), rng).values())
+        replicas = made[0].reshape(len(made[0]), -1) if made else np.empty((0, observed.size))
+        by_term = used.size, -1
+        is_sure = (replicas == observed).all(axis=0).reshape(by_term).all(axis=1)  # and not masked
         # Only a point mass is ever drawn exactly, as at a censored or a hurdle model's bound.
-        is_mass = self._is_discrete | np.isin(self._observed, replicas)
+        is_mass = bool(self._model.signature.discrete_outcomes) | np.isin(observed, replicas)
         return Assessment(
             draws=dict(posterior.draws),
-            prior=self._draw_priors(rng),
-            log_likelihood=terms.reshape(chains, draws, -1),
-            outcome=outcome,
-            weights=used.astype(float),
+            prior=self._prior_draws,
+            log_likelihood=terms,
+            outcome=self._outcome.ravel(),
+            weights=np.maximum(used, is_sure),
             is_mass=is_mass.reshape(by_term).any(axis=1),
-            checks=_check(outcome, back(replicas)) if made else {},
-            predictions=_predict(replicas, back, rng) if made else {},
+            checks=check_replicas(self._outcome.ravel(), back(replicas)) if made else {},
+            predictions=summarise_replicas(replicas, back, rng) if made else {},
+            notes=self._notes(),
         )
 
-    def _draw_priors(self, rng: np.random.Generator) -> Values:
+    def _notes(self) -> tuple[str, ...]:
+        source, potentials = self._statement.source, self._model.signature.potentials
+        said = [f"has the potential '{name}', taken as part of its prior" for name in potentials]
+        if isinstance(source, BuiltBambi) and source.scaled:
+            said.append("has Bambi's priors, which follow the outcome and so flatter its evidence")
+        return tuple(said)
+
+    @cached_property
+    def _prior_draws(self) -> Values:
+        signature, rng = self._model.signature, np.random.default_rng(0)
+        if signature.improper:
+            return {}
+        if signature.potentials:
+            return merge_chains(self._sampled_prior.draws) if self.can_refit else {}
         try:
-            count = 0 if self._model.signature.improper else _PRIOR_DRAWS
-            draws = [self._model.draw_prior(rng) for _ in range(count)]
-        except (InputError, FailedDrawError, NotImplementedError):  # They only serve a figure.
-            draws = []
-        if not draws:
+            draws = [self._model.draw_prior(rng) for _ in range(_PRIOR_DRAWS)]
+        except (InputError, FailedDrawError, NotImplementedError):
             return {}
         return {name: np.array([draw[name] for draw in draws]) for name in draws[0]}
 
+    @cached_property
+    def _nothing(self) -> Data:
+        return self.without(self.data(0), np.ones(self._shape))
 
-def _predict(replicas: Array, back: Callable[[Array], Array], rng: np.random.Generator) -> Values:
-    shown = replicas[rng.permutation(len(replicas))[:_SHOWN_REPLICAS]]
-    return {"mean": back(replicas.mean(axis=0)), "replicas": back(shown)}
+    @cached_property
+    def _sampled_prior(self) -> Posterior:
+        """By NUTS, since no forward draw knows of a potential."""
+        return draw_prior(self.compile(Settings()).fit, self._nothing)
 
+    @cached_property
+    def _integrator(self) -> Integrator:
+        return Integrator(self._target, self._guess)
 
-def _check(outcome: Array, replicas: Array) -> dict[str, float]:
-    """Two-sided posterior predictive p-values."""
+    @cached_property
+    def _prior_mass(self) -> LogEvidence:
+        signature = self._model.signature
+        if not (signature.potentials or signature.unnormalised):
+            return LogEvidence(0.0, 0.0)
+        if not self.can_refit:
+            return LogEvidence(
+                withheld="its prior can't be parted from its outcome to normalise it"
+            )
+        return self._integrator.integrate_prior(self._sampled_prior, self._nothing)
 
-    def p_value(statistic: Callable[..., Array]) -> float:
-        seen, made = statistic(outcome, axis=-1), statistic(replicas, axis=-1)
-        # A statistic that is NaN counts toward both tails.
-        rarer_tail = min(np.sum(~(made < seen)), np.sum(~(made > seen)))
-        return min(1.0, float(2 * (1 + rarer_tail) / (1 + len(made))))
+    def integrate(self, posterior: Posterior, data: Data, rng: np.random.Generator) -> LogEvidence:
+        signature = self._model.signature
+        if signature.framework == "Stan" or signature.circular:
+            return LogEvidence(withheld=find_obstacle(self._target))
+        found = self._integrator.integrate(posterior, data, rng)
+        return found._replace(value=found.value + self._log_jacobian(data))
 
-    return {name: p_value(statistic) for name, statistic in _STATISTICS.items()}
+    def _log_jacobian(self, data: Data) -> float:
+        return float(np.sum(self._log_jacobians(data) * np.ravel(data.get(KEPT, 1))))
+
+    @cached_property
+    def _is_used(self) -> Array:
+        """By term: whether it is not masked."""
+        return self._terms_at_guess(self.data(0)) != 0
+
+    def normalise(self, integral: LogEvidence, posterior: Posterior, data: Data) -> LogEvidence:
+        reason = find_obstacle(self._target) or integral.withheld
+        reason = reason or self._integrator.find_missed_image(posterior, data)
+        return LogEvidence(withheld=reason) if reason else integral.over(self._prior_mass)
+
+    def stated_evidence(self, data: Data, seed: int) -> LogEvidence | None:
+        if self._evidence is None:
+            return None
+        found = np.asarray(self._evidence(self._as_table(data[self._name]), seed=seed), float)
+        if found.size != 1 or not found.item() < np.inf:
+            raise InputError(f"its `evidence` must return one log evidence, not {found}.")
+        return LogEvidence(found.item() + self._log_jacobian(data), method=OWN_FUNCTION)
+
+    def _as_table(self, observed: Array) -> Data:
+        """The table with this outcome in place of the real one, which is left under no name."""
+        table = self._statement.table
+        columns = {name: plain(x) for name, x in table.items()} | {self._name: observed}
+        copies = {
+            name: made.reshape(np.shape(table[name]))
+            for real, made in (
+                (self._outcome, self._transform.back(observed)),
+                (self._observed, observed),
+            )
+            for name in own_outcome.equal_columns(real, table)
+        }
+        for feed in (
+            [] if copies or self._model.signature.framework == "Stan" else self._statement.feeds
+        ):
+            columns[f"{feed.column}_observed"] = plain(table[feed.column])
+            if feed.column != self._name:
+                del columns[feed.column]
+        return columns | copies
+
+    def simulate(self, rng: np.random.Generator, size: int | None) -> Array:
+        signature = self._model.signature
+        if signature.framework == "Stan":
+            raise InputError("a Stan program can't be simulated from, so it allows no `recovery`.")
+        if signature.improper:
+            raise InputError(f"the prior of {signature.improper[0]} is improper.")
+        if signature.potentials and self.can_refit:
+            chosen = rng.integers(len(next(iter(self._prior_draws.values()))))
+            truth = {name: np.asarray(x[chosen]) for name, x in self._prior_draws.items()}
+            made = self._model.draw_outcomes(truth, rng)
+        else:
+            made = self._model.draw_joint(rng)[1]
+        with np.errstate(all="ignore"):
+            outcome = self._transform.back(made[self._name].ravel())
+        if self.observe(outcome) is None:
+            raise FailedDrawError("the simulated outcome overflowed, or has no value on its scale.")
+        return outcome
+
+    def observe(self, outcome: Array) -> Data | None:
+        with np.errstate(all="ignore"):
+            observed = self._transform.forward(outcome).reshape(self._observed.shape)
+            if not np.isfinite([observed, self._transform.log_jacobian(observed)]).all():
+                return None
+        data = {self._name: observed.astype(self._observed.dtype)}
+        if np.isfinite(self._terms_at_guess(data)).all() or not self._prior_draws:
+            return data
+        # A bound that is a parameter rules nothing out, so only what no prior draw allows counts.
+        with np.errstate(all="ignore"):
+            is_allowed = np.isfinite(self._terms(self._prior_draws, data)).any(axis=0)
+        return data if is_allowed.all() else None

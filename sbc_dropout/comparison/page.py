@@ -7,8 +7,15 @@ from matplotlib.axes import Axes
 
 from sbc_dropout.comparison import posterior_charts
 from sbc_dropout.comparison.exports import write_exports
+from sbc_dropout.comparison.recovery_page import describe_recovery
 from sbc_dropout.comparison.results import ComparisonResults, FittedModel
-from sbc_dropout.comparison.wording import cautions, lead_sentence, unfitted
+from sbc_dropout.comparison.wording import (
+    cautions,
+    describe_scheme,
+    evidence_sentence,
+    lead_sentence,
+    unfitted,
+)
 from sbc_dropout.core.records import Values
 from sbc_dropout.report.files import PAGE
 from sbc_dropout.report.page import write_page
@@ -85,7 +92,12 @@ def _describe(results: ComparisonResults) -> dict[str, object]:
     )
     return {
         "r": results,
-        "lead": lead_sentence(results.models),
+        "lead": [
+            describe_scheme(results),
+            lead_sentence(results.models),
+            evidence_sentence(results.models),
+        ],
+        "study": results.recovery and describe_recovery(results.recovery, colours),
         "unfitted": unfitted(results),
         "colours": colours,
         "tables": {

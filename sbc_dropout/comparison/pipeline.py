@@ -1,28 +1,43 @@
 """From models to their ranking, through the engine and the store."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from sbc_dropout.comparison.job import Job
+from sbc_dropout.comparison.job import OWN_FUNCTION, UNCONVERGED, Job, RecoveryJob
+from sbc_dropout.comparison.recovery import recover
 from sbc_dropout.comparison.results import ComparisonResults, FittedModel, Run
+from sbc_dropout.comparison.settings import Comparison
 from sbc_dropout.core.errors import InputError, SetupError
+from sbc_dropout.core.records import LogEvidence
 from sbc_dropout.engine.fit import FailedFit, Fit, ModelFit
 from sbc_dropout.engine.hardware import describe_hardware
+from sbc_dropout.engine.orders import Order
 from sbc_dropout.engine.running import Engine
 from sbc_dropout.engine.software import software_versions
 from sbc_dropout.stats.loo import rank_models
+from sbc_dropout.stats.model_probabilities import to_probabilities
 from sbc_dropout.stats.posterior import has_converged, percent_effects, summarise_posterior
 
 
 def compare(
-    jobs: Sequence[Job], timeout: float | None, engine: Engine, name: str, source: str, folder: Path
+    jobs: Sequence[Job],
+    timeout: float | None,
+    engine: Engine,
+    name: str,
+    source: str,
+    folder: Path,
+    beside: Sequence[Order] = (),
 ) -> ComparisonResults:
-    """Each job's data set 0. A model that runs out of time is named and left unranked."""
+    """Each job's data set 0. A model that runs out of time is named and left unranked.
+
+    The orders `beside` are set up with these, so that their faults show before any fit.
+    """
     # The later models are mostly the larger ones, and none should be left to run alone at the end.
-    engine.run([job.order(range(1), timeout) for job in reversed(jobs)])
+    engine.run([job.order(range(1), timeout) for job in reversed(jobs)] + [*beside])
     reused = dict(engine.reused)
     fits, timed_out = {}, {}
     for job in jobs:
@@ -36,10 +51,25 @@ def compare(
     _check_comparable({label: each.fit for label, each in fits.items()})
     ranking = _rank(fits)
     count = sum(len(reused[job.key]) for job in jobs if job.label in fits)
-    run = Run(
-        name, jobs[0].seed, source, software_versions(), describe_hardware(), timed_out, count
-    )
+    run = describe_run(name, jobs[0].seed, source, timed_out, count)
     return ComparisonResults(ranking, str(ranking.index[0]), fits, run, folder)
+
+
+def describe_run(name: str, seed: int, source: str, timed_out: dict[str, str], reused: int) -> Run:
+    return Run(name, seed, source, software_versions(), describe_hardware(), timed_out, reused)
+
+
+def compare_own_models(
+    settings: Comparison, jobs: Sequence[Job], engine: Engine, name: str, folder: Path
+) -> ComparisonResults:
+    section, timeout, study = settings.compare, settings.timeout, RecoveryJob(tuple(jobs))
+    beside = [study.order(range(1), timeout, section.recovery)] if section.recovery else []
+    results = compare(jobs, timeout, engine, name, section.source, folder, beside)
+    rows = results.fits[results.chosen].fit.outcome.size
+    recovery = None
+    if section.recovery:
+        recovery = recover(study, section.recovery, timeout, engine, "observations", rows)
+    return replace(results, recovery=recovery, leave_out=section.leave_out, forward=section.forward)
 
 
 def fit_further(
@@ -89,14 +119,9 @@ def _check_comparable(fits: Mapping[str, ModelFit]) -> None:
 
 
 def _rank(fits: Mapping[str, FittedModel]) -> pd.DataFrame:
-    ranking = rank_models(
-        {label: each.fit.loo for label, each in fits.items()},
-        {
-            k: has_converged(each.parameters) and not each.fit.unconverged
-            for k, each in fits.items()
-        },
-        next(iter(fits.values())).fit.weights,
-    )
+    converged = {k: has_converged(x.parameters) and not x.fit.unconverged for k, x in fits.items()}
+    ranking = rank_models({label: each.fit.loo for label, each in fits.items()}, converged)
+    ranking = ranking.join(_weigh({k: x.fit.evidence for k, x in fits.items()}, converged))
     errors = {
         label: np.abs(each.fit.outcome - each.fit.predictions["mean"]).mean()
         for label, each in fits.items()
@@ -109,4 +134,20 @@ def _rank(fits: Mapping[str, FittedModel]) -> pd.DataFrame:
             k: not each.failed_checks if each.fit.checks else None for k, each in fits.items()
         },
         divergences={label: each.fit.divergences for label, each in fits.items()},
+    )
+
+
+def _weigh(evidences: Mapping[str, LogEvidence], converged: Mapping[str, bool]) -> pd.DataFrame:
+    """Bayes factors are against the most probable model, and all models start equally probable."""
+    sound = [
+        x if converged[label] or x.method == OWN_FUNCTION else LogEvidence(withheld=UNCONVERGED)
+        for label, x in evidences.items()
+    ]
+    values, errors, reasons, methods = zip(*sound, strict=True)
+    table = pd.DataFrame({"log_evidence": values, "log_evidence_se": errors}, list(evidences))
+    return table.assign(
+        log_bayes_factor=table["log_evidence"] - table["log_evidence"].max(),
+        probability=to_probabilities(np.array(values)),
+        evidence_method=["" if why else how for why, how in zip(reasons, methods, strict=True)],
+        evidence_withheld=reasons,
     )

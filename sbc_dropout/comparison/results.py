@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import pandas as pd
 
+from sbc_dropout.comparison.recovery import Recovery
 from sbc_dropout.core.records import Values
 from sbc_dropout.engine.fit import ModelFit
 from sbc_dropout.report.shown import ShownAsTable
@@ -53,6 +54,10 @@ class ComparisonResults(ShownAsTable):
     fits: Mapping[str, FittedModel]
     run: Run
     folder: Path
+    recovery: Recovery | None = field(default=None, kw_only=True)
+    # What cross-validation leaves out, if not one observation at a time.
+    leave_out: str | None = field(default=None, kw_only=True)
+    forward: int | None = field(default=None, kw_only=True)
 
     @property
     def unmet(self) -> list[str]:
@@ -69,4 +74,31 @@ class ComparisonResults(ShownAsTable):
 
     @property
     def headline(self) -> pd.DataFrame:
-        return self.models[["elpd_loo", "elpd_diff", "diff_se", "fits_data", "converged"]]
+        by_loo = ["elpd_loo", "elpd_diff", "diff_se"]
+        return self.models[[*by_loo, "log_evidence", "probability", "fits_data", "converged"]]
+
+    @property
+    def footnotes(self) -> list[str]:
+        return self.recovery.sentences if self.recovery else []
+
+
+@dataclass(frozen=True, repr=False)
+class RecoveryResults(ShownAsTable):
+    """A recovery study that has no real data beside it."""
+
+    recovery: Recovery
+    run: Run
+    folder: Path
+    settings: dict[str, str]  # as the page lists them
+
+    @property
+    def unmet(self) -> list[str]:
+        return []
+
+    @property
+    def headline(self) -> pd.DataFrame:
+        return self.recovery.chosen
+
+    @property
+    def footnotes(self) -> list[str]:
+        return self.recovery.sentences

@@ -1,19 +1,18 @@
-"""A comparison's job in a worker: fit, assess, and leave one out."""
+"""A comparison's job in a worker: fit, assess, cross-validate and integrate."""
 
 import math
 import time
 from collections.abc import Sequence
-from functools import cached_property
 
 import numpy as np
 
-from sbc_dropout.comparison.job import Job
+from sbc_dropout.comparison.contender import Attempt, Contender
+from sbc_dropout.comparison.job import Job, Terms
 from sbc_dropout.core.errors import describe
-from sbc_dropout.core.records import Data, Fitter, Posterior, Values
+from sbc_dropout.core.records import Data, Values
 from sbc_dropout.engine.fit import FailedFit, Fit, ModelFit
 from sbc_dropout.engine.orders import Repeat
 from sbc_dropout.engine.seeds import fit_seed
-from sbc_dropout.stats.loo import leave_one_out
 
 
 class ComparisonRunner:
@@ -21,12 +20,8 @@ class ComparisonRunner:
 
     def __init__(self, job: Job) -> None:
         self._job = job
-        self._candidate = job.load()
-
-    @cached_property
-    def _fitter(self) -> Fitter[Posterior]:
-        """Not part of the set-up: a model has few fits, and another worker may get them all."""
-        return self._candidate.compile(self._job.settings)
+        self._contender = Contender(job, thorough=True)
+        self._candidate = self._contender.candidate
 
     def run(self, indices: Sequence[int]) -> list[Fit]:
         (index,) = indices
@@ -39,13 +34,19 @@ class ComparisonRunner:
     def repeat(self, stored: Fit) -> Repeat:
         """The sampler is ours, so the fit is the same if the model and its data are."""
         assert isinstance(stored, ModelFit)
+        data = self._candidate.data(stored.simulation)
         try:
-            now = self._log_density(stored.draws, self._candidate.data(stored.simulation))
+            now = self._log_density(stored.draws, data)
+            stated = self._candidate.stated_evidence(data, self._seed(stored.simulation))
         except Exception:  # The model no longer has those parameters.
             return Repeat.CHANGED
-        return (
-            Repeat.SAME if math.isclose(now, stored.log_density, rel_tol=1e-12) else Repeat.CHANGED
-        )
+        is_same = math.isclose(now, stored.log_density, rel_tol=1e-12)
+        if stated and stated.value != stored.evidence.value:
+            return Repeat.CHANGED
+        return Repeat.SAME if is_same else Repeat.CHANGED
+
+    def _seed(self, index: int) -> int:
+        return fit_seed(self._job.seed, self._job.label, index)
 
     def explain(self, fit: FailedFit) -> FailedFit:
         return fit
@@ -55,11 +56,13 @@ class ComparisonRunner:
 
     def _fit(self, index: int, start: float) -> ModelFit:
         candidate = self._candidate
-        seed = fit_seed(self._job.seed, self._job.label, index)
-        data = candidate.data(index)
-        posterior = self._fitter.fit(data, seed)
+        seed, data = self._seed(index), candidate.data(index)
+        stated = candidate.stated_evidence(data, seed)
+        attempt = Attempt(self._contender, data, seed)
+        posterior = attempt.posterior
         found = candidate.assess(posterior, data, np.random.default_rng(seed))
-        loo = leave_one_out(found.log_likelihood)
+        loo = attempt.mend(attempt.cross_validate(Terms(found.log_likelihood, found.weights)))
+        evidence = stated or attempt.evidence()
         return ModelFit(
             simulation=index,
             seconds=time.perf_counter() - start,
@@ -69,7 +72,7 @@ class ComparisonRunner:
             log_effects=candidate.log_effects,
             labels=candidate.labels,
             divergences=posterior.divergences or 0,
-            notes=posterior.notes,
+            notes=posterior.notes + found.notes,
             outcome=found.outcome,
             weights=found.weights,
             is_mass=found.is_mass,
@@ -78,4 +81,5 @@ class ComparisonRunner:
             log_density=self._log_density(found.draws, data),
             predictions=found.predictions,
             unconverged=posterior.unconverged,
+            evidence=evidence,
         )

@@ -1,9 +1,12 @@
 """A comparison in plain words."""
 
+import math
 from collections.abc import Callable
 
 import pandas as pd
 
+from sbc_dropout.comparison.recovery import Recovery
+from sbc_dropout.comparison.recovery_wording import METHODS
 from sbc_dropout.comparison.results import ComparisonResults
 from sbc_dropout.core.console import show_table
 from sbc_dropout.report.wording import describe_reuse, listing, number
@@ -40,6 +43,37 @@ def lead_sentence(ranking: pd.DataFrame) -> str:
     return f"{tied[0]} predicts best, ahead of {second.name} by {lead} in elpd.{doubt}"
 
 
+def describe_scheme(results: ComparisonResults) -> str:
+    """What cross-validation predicts, if not one observation from all the others."""
+    unit = f"'{results.leave_out}'" if results.leave_out else "row"
+    if results.forward:
+        first = f"the first {results.forward:,}"
+        return f"Here LOO predicts each {unit} after {first} from those before it."
+    return f"Here LOO leaves out each {unit} whole." if results.leave_out else ""
+
+
+def evidence_sentence(ranking: pd.DataFrame) -> str:
+    """Which model the Bayes factor prefers, of those that have an evidence."""
+    models = ranking.dropna(subset="probability").sort_values("log_evidence", ascending=False)
+    if models.empty:
+        return ""
+    first, second = models.iloc[0], models.iloc[1]
+    lead = -second["log_bayes_factor"]
+    error = math.hypot(*models["log_evidence_se"][:2].fillna(0))
+    among = f" Only {listing(list(models.index))} have one." if len(models) < len(ranking) else ""
+    if lead <= max(2 * error, math.log(3)):
+        return f"The evidence hardly tells {first.name} from {second.name}.{among}"
+    factor = f"{number(math.exp(lead))}" if lead < math.log(1e6) else "over a million"
+    favours = f"The evidence favours {first.name} over {second.name}"
+    return f"{favours}, by a Bayes factor of {factor}.{among}"
+
+
+def withheld(results: ComparisonResults, name: str) -> list[str]:
+    row = results.models.loc[name]
+    is_news = row["evidence_withheld"] and row["converged"]
+    return [f"{name} has no evidence: {row['evidence_withheld']}."] if is_news else []
+
+
 def unfitted(results: ComparisonResults) -> list[str]:
     return [
         f"{name} is not ranked: it gave {error} Raise `timeout` to include it."
@@ -65,9 +99,10 @@ def cautions(results: ComparisonResults, name: str) -> list[str]:
         said.append(f"{name} was not checked against the data, since it generates no `y_rep`.")
     if row["high_pareto_k"]:
         said.append(
-            f"{name} leans hard on {row['high_pareto_k']:,} of the observations (Pareto k above "
-            "0.7), so its elpd and its error may flatter it."
+            f"{name} leans hard on {row['high_pareto_k']:,} of the observations or groups (Pareto "
+            "k above 0.7), and no refit mended that, so its elpd and its error are unsure."
         )
+    said += withheld(results, name)
     said += [f"{name} {note}." for note in fit.fit.notes]
     return said + unsettled(name, fit.parameters, str)
 
@@ -80,11 +115,38 @@ def show_ranking(results: ComparisonResults) -> None:
         flags = [
             {True: "yes", False: "no"}.get(row[flag], "") for flag in ("fits_data", "converged")
         ]
-        rows.append((str(name), number(row["elpd_loo"], 4), behind, *flags))
-    show_table(("model", "elpd", "behind", "fits data", "converged"), rows)
+        chance = "–" if math.isnan(row["probability"]) else f"{row['probability']:.1%}"
+        by_evidence = number(row["log_evidence"], 5), chance
+        rows.append((str(name), number(row["elpd_loo"], 4), behind, *by_evidence, *flags))
+    header = "model", "elpd", "behind", "log evidence", "probability", "fits data", "converged"
+    show_table(header, rows)
     print(*unfitted(results), reuse(results), sep="\n")
 
 
 def show_comparison(results: ComparisonResults) -> None:
     show_ranking(results)
-    print(*(line for name in results.fits for line in cautions(results, name)), sep="\n")
+    said = [
+        describe_scheme(results),
+        lead_sentence(results.models),
+        evidence_sentence(results.models),
+    ]
+    said += [line for name in results.fits for line in cautions(results, name)]
+    print(*filter(None, said), sep="\n")
+    if results.recovery:
+        show_recovery(results.recovery)
+
+
+def show_recovery(recovery: Recovery) -> None:
+    right = recovery.trials.assign(
+        **{x: recovery.trials[x] == recovery.trials["true"] for x in METHODS}
+    )
+    shares = (
+        right.groupby(["size", "true"], sort=False)[list(METHODS)]
+        .mean()
+        .sort_index(level=0, sort_remaining=False)
+    )
+    rows = [
+        (f"{size:,}", true, *(f"{x:.0%}" for x in row)) for (size, true), row in shares.iterrows()
+    ]
+    show_table((recovery.unit, "true model", *(f"picked by {x}" for x in METHODS.values())), rows)
+    print(*recovery.sentences, sep="\n")

@@ -28,6 +28,9 @@ from sbc_dropout.core.records import (
 if TYPE_CHECKING:
     import jax
 
+# Among a target's inputs: a weight of 1 or 0 for each term of its one outcome, in the terms' shape.
+KEPT = "kept terms"
+
 
 class Simulator(Protocol):
     def draw_joint(self, rng: np.random.Generator) -> tuple[Values, Data]:
@@ -96,6 +99,8 @@ class Termwise(NamedTuple):
     coordinates: Sequence[Coordinate]
     terms: Sequence[Term]
     at: Callable[[Simulation], Slice]
+    # From parameters (draw, ...) and the data to (draw, coordinate). Stan has none.
+    locate: Callable[[Values, Data], Array] | None = None
 
 
 class LogDensity(Protocol):
@@ -104,6 +109,9 @@ class LogDensity(Protocol):
 
     def log_likelihood(self, draws: Values, data: Data) -> Array:
         """(draw, term): a term for each observation, then those of the potentials."""
+
+    def potential_terms(self, values: Values) -> Array:
+        """Those last terms alone, at one set of parameters and the model's own data."""
 
     def log_density(self, values: Values, data: Data) -> Density:
         """Of one set of parameters and the data together, as the model states it."""
@@ -146,6 +154,8 @@ class Signature:
     deterministics: dict[str, Shape] = field(default_factory=dict)
     on_request: frozenset[str] = frozenset()  # those of them that may be random, as in Stan
     naming: Naming = PLAIN
+    unnormalised: tuple[str, ...] = ()  # parameters whose prior may not integrate to 1
+    circular: tuple[str, ...] = ()  # those whose unconstrained scale repeats itself
 
 
 class Model(Simulator, LogDensity, Protocol):

@@ -139,11 +139,30 @@ def merge_chains(draws: Mapping[str, Array]) -> Values:
 
 
 class Pointwise(NamedTuple):
-    """PSIS-LOO, with one entry a term of the likelihood."""
+    """Cross-validation, with one entry for each unit that is left out: a term, or a group."""
 
     elpd: Array
-    pareto_k: Array
+    pareto_k: Array  # before any refit
     p_loo: Array
+    error: Array  # the elpd's Monte Carlo error
+    refitted: Array  # its elpd is from a fit that did not see it
+    counts: Array  # how many observations it stands for
+    shared_error: float  # of the sum over the units that need no refit, which share their draws
+
+
+class LogEvidence(NamedTuple):
+    """The logarithm of a density's integral, with its Monte Carlo error."""
+
+    value: float = np.nan
+    error: float = np.nan
+    withheld: str = ""  # why there is no value
+    method: str = "bridge sampling"
+
+    def over(self, other: "LogEvidence") -> "LogEvidence":
+        """The ratio of two integrals."""
+        error = float(np.hypot(self.error, other.error))
+        withheld = self.withheld or other.withheld
+        return LogEvidence(self.value - other.value, error, withheld, self.method)
 
 
 # What the density check measures in each direction. Their order is part of the store's format.

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.special import expit, gammaln
+from scipy.special import betaln, expit, gammaln, logit
 
 from sbc_dropout.core.records import Array, Values
 from sbc_dropout.dropout.kernels import density
@@ -75,6 +75,29 @@ def to_values(model: Model, points: Array) -> Values:
         low, high = prior.bounds
         values[name] = x if np.isinf(low) else low + (high - low) * expit(x)
     return values
+
+
+def to_points(model: Model, values: Mapping[str, Array]) -> Array:
+    """The inverse of `to_values`."""
+    columns = []
+    for name, prior in model.priors.items():
+        low, high = prior.bounds
+        x = values[name]
+        columns.append(x if np.isinf(low) else logit((x - low) / (high - low)))
+    return np.stack(columns, axis=-1)
+
+
+def log_prior_constant(target: Target) -> float:
+    """What the kernels' log prior lacks."""
+    total = 0.0
+    for is_bounded, _, scale, first, second in target.priors:
+        if is_bounded:
+            total -= betaln(first, second)
+        elif np.isinf(first):
+            total -= np.log(scale * np.sqrt(2 * np.pi))
+        else:
+            total -= np.log(scale * np.sqrt(first)) + betaln(0.5, first / 2)
+    return total
 
 
 def to_matrix(model: Model, values: Mapping[str, ArrayLike]) -> Array:

@@ -1,6 +1,6 @@
 """The drop-out models, as plain records of three parts."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal, NamedTuple
@@ -88,3 +88,8 @@ class Model:
             | {f"psi_{page}": f"ψ at page {page}" for page in pages}
             | {f"hazard_{page}": f"quit after page {page}" for page in pages}
         )
+
+
+def describe_priors(models: Iterable[Model]) -> str:
+    priors = {key.partition("_")[0]: prior for each in models for key, prior in each.priors.items()}
+    return ", ".join(f"{name} ~ {prior}" for name, prior in priors.items())

@@ -129,13 +129,43 @@ class DataSection(Section):
         return self
 
 
-class Analysis(SurveyHeader, FittingSection):
+ModelNames = Annotated[tuple[ModelName, ...], OneOrMany]
+
+
+class ComparedSurveys(SurveyHeader, FittingSection):
+    def _or_all(self, names: tuple[str, ...]) -> list[str]:
+        """Without an instructed stop, model2 would be model1 again."""
+        stop = self.survey.layout.stop_page
+        return list(dict.fromkeys(names or (m for m in MODELS if stop or m != "model2")))
+
+
+class Analysis(ComparedSurveys):
     data: DataSection
-    models: Annotated[tuple[ModelName, ...], OneOrMany] = ()
+    models: ModelNames = ()
     posterior_sbc: CalibrationSection | None = None
 
     @property
     def model_names(self) -> list[str]:
-        """Without an instructed stop, model2 would be model1 again."""
-        stop = self.survey.layout.stop_page
-        return list(dict.fromkeys(self.models or (m for m in MODELS if stop or m != "model2")))
+        return self._or_all(self.models)
+
+
+class RecoverySection(Section):
+    models: ModelNames = ()
+    recovery: Simulations
+
+
+class SurveyRecovery(ComparedSurveys):
+    compare: RecoverySection
+    respondents: Annotated[tuple[People, ...], OneOrMany, Field(min_length=1, max_length=10)] = (
+        SAPA_RESPONDENTS,
+    )
+
+    @property
+    def model_names(self) -> list[str]:
+        return self._or_all(self.compare.models)
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if len(self.model_names) < 2:
+            raise PlacedError(("compare", "models"), "a recovery study needs two or more.")
+        return self

@@ -5,7 +5,9 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from sbc_dropout.core.naming import PLAIN, Naming
-from sbc_dropout.core.records import Array, Data, Pointwise, Shape, Tally, Values
+from sbc_dropout.core.records import Array, Data, LogEvidence, Pointwise, Shape, Tally, Values
+
+NO_EVIDENCE = LogEvidence(withheld="it was not computed")
 
 
 @dataclass(frozen=True)
@@ -103,3 +105,16 @@ class ModelFit(Fit):
     log_density: float  # at its first draw, which shows whether the model has changed since
     predictions: Values  # whatever the subject's page draws
     unconverged: bool = False  # for a reason that R-hat does not show
+    evidence: LogEvidence = NO_EVIDENCE
+
+
+@dataclass(frozen=True)
+class Trial(Fit):
+    """A comparison on data simulated from one of its models. Arrays have an entry a model."""
+
+    true_model: int
+    elpd: Array  # NaN if its fit failed or did not converge; −∞ if it rules the data out
+    is_clear: bool  # LOO's best model ties with no other
+    log_evidence: Array  # NaN if it was withheld
+    by_sampling: Array  # our estimate, also where the user's function gave the log evidence
+    troubles: tuple[str, ...]  # why it lacks a figure, or nothing

@@ -12,9 +12,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sbc_dropout.core.naming import Naming
-from sbc_dropout.core.records import STATISTICS, Array, Pointwise, Probe, Tally, Values
+from sbc_dropout.core.records import STATISTICS, Array, LogEvidence, Pointwise, Probe, Tally, Values
 from sbc_dropout.engine.arrays import pack, pack_draws, unpack, unpack_draws
 from sbc_dropout.engine.fit import (
+    NO_EVIDENCE,
     Bars,
     CheckedBlock,
     FailedFit,
@@ -23,6 +24,7 @@ from sbc_dropout.engine.fit import (
     ModelFit,
     RankedFit,
     ScoredFit,
+    Trial,
 )
 
 type Details = dict[str, Any]  # as the json module reads and writes it
@@ -67,6 +69,10 @@ def encode(fit: Fit) -> Row:
             return row("checked", details, _to_bytes(fit.tally.sums))
         case ModelFit():
             return row("model", _model_details(fit), b"", _model_arrays(fit))
+        case Trial():
+            details = {name: getattr(fit, name) for name in ("true_model", "is_clear", "troubles")}
+            figures = np.array([fit.elpd, fit.log_evidence, fit.by_sampling])
+            return row("trial", details, _to_bytes(figures))
     raise TypeError(f"{type(fit).__name__} has no stored form")
 
 
@@ -83,6 +89,18 @@ def decode(row: Row) -> Fit:
             return CheckedBlock(row.simulation, row.seconds, Tally(**details, sums=sums))
         case "model":
             return _model_fit(row, details)
+        case "trial":
+            elpd, log_evidence, by_sampling = np.frombuffer(row.scores, "<f8").reshape(3, -1)
+            return Trial(
+                simulation=row.simulation,
+                seconds=row.seconds,
+                true_model=details["true_model"],
+                elpd=elpd,
+                is_clear=details["is_clear"],
+                log_evidence=log_evidence,
+                by_sampling=by_sampling,
+                troubles=tuple(details["troubles"]),
+            )
     return FailedFit(
         simulation=row.simulation,
         seconds=row.seconds,
@@ -184,6 +202,8 @@ def _model_details(fit: ModelFit) -> Details:
         "checks": fit.checks,
         "log_density": fit.log_density,
         "unconverged": fit.unconverged,
+        "evidence": fit.evidence,
+        "shared_error": fit.loo.shared_error,
     }
 
 
@@ -196,6 +216,9 @@ def _model_arrays(fit: ModelFit) -> bytes:
         "elpd": fit.loo.elpd,
         "pareto_k": fit.loo.pareto_k,
         "p_loo": fit.loo.p_loo,
+        "elpd_error": fit.loo.error,
+        "refitted": fit.loo.refitted,
+        "counts": fit.loo.counts,
     }
     groups = {"draws": fit.draws, "prior": fit.prior, "predictions": fit.predictions}
     for group, values in groups.items():
@@ -224,9 +247,18 @@ def _model_fit(row: Row, details: Details) -> ModelFit:
         outcome=arrays["outcome"],
         weights=arrays["weights"],
         is_mass=arrays["is_mass"],
-        loo=Pointwise(arrays["elpd"], arrays["pareto_k"], arrays["p_loo"]),
+        loo=Pointwise(
+            elpd=arrays["elpd"],
+            pareto_k=arrays["pareto_k"],
+            p_loo=arrays["p_loo"],
+            error=arrays.get("elpd_error", np.full(arrays["elpd"].shape, np.nan)),
+            refitted=arrays.get("refitted", np.zeros(arrays["elpd"].shape, bool)),
+            counts=arrays.get("counts", arrays["weights"]),
+            shared_error=details.get("shared_error", np.nan),
+        ),
         checks=details["checks"],
         log_density=details["log_density"],
         predictions=values("predictions"),
         unconverged=details.get("unconverged", False),
+        evidence=LogEvidence(*details.get("evidence", NO_EVIDENCE)),
     )

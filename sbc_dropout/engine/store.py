@@ -15,7 +15,7 @@ from sbc_dropout.engine.fit import Fit
 from sbc_dropout.engine.format import Row, decode, encode
 
 FILE_NAME = "store.sqlite"
-FORMAT = 3
+FORMAT = 4
 _APPLICATION = 0x53424344  # "SBCD"
 _JOBS = """CREATE TABLE jobs (
     key TEXT PRIMARY KEY, software TEXT NOT NULL, modules TEXT NOT NULL,
@@ -36,7 +36,7 @@ CREATE TABLE fits (
 COMMIT;
 """
 _TABLES = {1: ("runs", "setups", "fits")} | dict.fromkeys(
-    (2, 3), ("runs", "setups", "fits", "jobs")
+    (2, 3, 4), ("runs", "setups", "fits", "jobs")
 )
 _ASIDE = "~"  # after the key of fits that were set aside
 

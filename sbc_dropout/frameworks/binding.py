@@ -60,9 +60,12 @@ class Statement:
     table: Data
     observed: Collection[str] = ()
 
+    def load(self, table: Data) -> Model:
+        return load_model(self.source, table, self.observed)
+
     @cached_property
     def model(self) -> Model:
-        return load_model(self.source, self.table, self.observed)
+        return self.load(self.table)
 
     @cached_property
     def columns(self) -> list[str]:
@@ -72,11 +75,8 @@ class Statement:
     def feeds(self) -> list[Feed]:
         from sbc_dropout.frameworks.feeds import find_feeds, match_feeds  # It loads pandas.
 
-        def load(table: Data) -> Model:
-            return load_model(self.source, table, self.observed)
-
         if is_function(self.source):
-            return find_feeds(self.model, self.table, self.columns, load)
+            return find_feeds(self.model, self.table, self.columns, self.load)
         return match_feeds(self.model, self.table)
 
     def bind(self, supply: Supply) -> Binding:

@@ -35,9 +35,7 @@ def find_feeds(
 ) -> list[Feed]:
     """`load` builds the model again, from a table of which it takes these `columns`."""
     waiting, feeds = dict(model.signature.observations), []
-    arrays = [
-        name for name in columns if np.size(table[name]) and not isinstance(table[name], dict)
-    ]
+    arrays = _arrays(table, columns)
     arrays.sort(key=lambda name: -_likeness(name, np.asarray(table[name]), waiting))
     for column in arrays[:_MOST_TRIED]:
         if not waiting:
@@ -53,6 +51,25 @@ def find_feeds(
                 verbatim = _are_equal(seen, given)
                 feeds.append(Feed(column, name, verbatim, *uses, _is_but_for_gaps(seen, given)))
     return feeds
+
+
+def _arrays(table: Data, columns: Sequence[str]) -> list[str]:
+    return [name for name in columns if np.size(table[name]) and not isinstance(table[name], dict)]
+
+
+def find_potential_column(
+    model: Model, table: Data, columns: Sequence[str], load: Callable[[Data], Model]
+) -> str | None:
+    """A column with which the model's potentials change."""
+    point = model.guess()
+    total = model.potential_terms(point).sum()
+    for column in [name for name in _arrays(table, columns) if np.ndim(table[name])][:_MOST_TRIED]:
+        other = _try_loading(load, table | {column: _disturbed(table[column])})
+        if other and other.signature.shapes == model.signature.shapes:
+            theirs = other.potential_terms(point).sum()
+            if not np.isclose(total, theirs, 1e-12, 0, equal_nan=True):
+                return column
+    return None
 
 
 def match_feeds(model: Model, table: Data) -> list[Feed]:

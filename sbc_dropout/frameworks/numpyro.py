@@ -15,6 +15,7 @@ from numpyro import handlers, infer
 
 from sbc_dropout.core.errors import FailedDrawError
 from sbc_dropout.core.protocols import (
+    KEPT,
     Density,
     PriorSampler,
     Signature,
@@ -30,6 +31,7 @@ from sbc_dropout.frameworks.jax_setup import compile_for_cpu, random_key
 from sbc_dropout.frameworks.numpyro_handlers import (
     OVERFLOWED_COUNT,
     Function,
+    KeepTerms,
     Redraw,
     Silence,
     Site,
@@ -141,7 +143,10 @@ class NumpyroModel:
     def _given(self, data: Data) -> None:
         arguments = self._arguments | {name: data[name] for name in data if name in self._passed}
         sites = {name: jnp.asarray(data[name]) for name in data if name in self._conditioned}
-        handlers.condition(self._function, sites)(**arguments)
+        function = handlers.condition(self._function, sites)
+        if KEPT in data:
+            function = KeepTerms(function, self.signature.outcomes[0], jnp.asarray(data[KEPT]) > 0)
+        function(**arguments)
 
     def takes(self, example: Data) -> bool:
         """Not if it passes them to NumPy, or takes a shape from their values."""
@@ -253,6 +258,11 @@ class NumpyroModel:
     def log_likelihood(self, draws: Values, data: Data) -> Array:
         return np.asarray(self._scores(self._typed(draws), data))
 
+    def potential_terms(self, values: Values) -> Array:
+        trace = self._trace(self._typed(values), {})
+        sites = (trace[name] for name in self.signature.potentials)
+        return np.hstack([[], *(_log_prob(site, site["value"]).ravel() for site in sites)])
+
     def record(self, draws: Values, data: Data, names: tuple[str, ...]) -> Values:
         return jax.device_get(self._records(self._typed(draws), data, names))
 
@@ -318,9 +328,15 @@ class NumpyroModel:
             parts = locate(typed(simulation.truth), inputs)
             return Slice(np.concatenate([np.asarray(x).ravel() for x in parts]), given(inputs))
 
+        in_batch = jax.jit(jax.vmap(unconstrain, (0, None)))
+
+        def locate_draws(draws: Values, data: Data) -> Array:
+            parts = map(np.asarray, in_batch(typed(draws), target.inputs(data)))
+            return np.hstack([x.reshape(len(x), -1) for x in parts])
+
         sizes = {name: x.size for name, x in zip(signature.shapes, starts, strict=True)}
         coordinates = name_coordinates(sizes, signature)
-        return Termwise(coordinates, _name_terms(signature), at)
+        return Termwise(coordinates, _name_terms(signature), at, locate_draws)
 
     def unconstrained(self, target: Target) -> Unconstrained:
         model = self.for_numpyro(target)

@@ -81,6 +81,29 @@ class Silence(Messenger):
             site["fn"] = site["fn"].mask(False)
 
 
+class KeepTerms(Messenger):
+    """Leaves out those terms of a site that are not `kept`."""
+
+    def __init__(self, model: Function, name: str, kept: jax.Array) -> None:
+        self._name = name
+        self._kept = kept
+        super().__init__(model)
+
+    def process_message(self, site: Site) -> None:
+        if site["type"] == "sample" and site["name"] == self._name:
+            site["fn"] = _masked_by_term(site["fn"], self._kept)
+
+
+def _masked_by_term(law: dist.Distribution, kept: jax.Array) -> dist.Distribution:
+    """A plain mask would not reach inside `to_event`."""
+    inner = law.base_dist if isinstance(law, dist.ExpandedDistribution) else law
+    if not isinstance(inner, dist.Independent):
+        return law.mask(kept)
+    axes = inner.reinterpreted_batch_ndims
+    whole = inner.base_dist.expand(law.batch_shape + inner.event_shape[:axes])
+    return _masked_by_term(whole, kept).to_event(axes)
+
+
 class ObserveWhole(Messenger):
     """Restates `obs = y − f(latents)` as an observation of y, with the same density."""
 

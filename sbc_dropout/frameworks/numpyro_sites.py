@@ -36,6 +36,13 @@ def _is_improper(law: dist.Distribution) -> bool:
     )
 
 
+def _is_normalised(law: dist.Distribution) -> bool:
+    """NumPyro's own distributions are; of a user's we can't know."""
+    inner = getattr(law, "base_dist", None)
+    is_own = type(law).__module__.startswith("numpyro.")
+    return is_own and (inner is None or _is_normalised(inner))
+
+
 def _is_factor(law: dist.Distribution) -> bool:
     return isinstance(law, dist.Unit) or (hasattr(law, "base_dist") and _is_factor(law.base_dist))
 
@@ -158,6 +165,11 @@ def read_signature(
         recorded=frozenset(trace) - set(summed_out),
         summed_out=summed_out,
         moving=tuple(moving),
+        unnormalised=tuple(
+            x
+            for x, site in free.items()
+            if site["scale"] is not None or not _is_normalised(site["fn"])
+        ),
         # Beside a summed-out latent, one may have no single value.
         deterministics={} if summed_out else _deterministics(trace),
         naming=Naming(

@@ -10,6 +10,7 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 from pymc.distributions.continuous import FlatRV, HalfFlatRV
+from pymc.logprob.transforms import CircularTransform
 from pymc.model.transform.conditioning import remove_value_transforms
 from pytensor.graph.replace import vectorize_graph
 from pytensor.graph.traversal import ancestors
@@ -27,12 +28,15 @@ from sbc_dropout.core.protocols import (
 from sbc_dropout.core.records import Array, Data, Simulation, Values
 from sbc_dropout.frameworks import pymc_terms
 from sbc_dropout.frameworks.forward import draw_each
-from sbc_dropout.frameworks.pymc_forward import Forward, Joint, entangled_outcomes
+from sbc_dropout.frameworks.pymc_forward import Forward, Joint, entangled_outcomes, narrowed
 from sbc_dropout.frameworks.pymc_refillable import Refillable, make_refillable, rebuilt
 from sbc_dropout.frameworks.pytensor_graphs import to_jax
 
 if TYPE_CHECKING:
     import jax
+
+# The starts of the names of distributions whose `logp` may lack a constant.
+_UNNORMALISED = ("Custom", "CAR", "ICAR", "LKJ", "_LKJ", "Wishart")
 
 
 def _read_signature(
@@ -64,6 +68,14 @@ def _read_signature(
         conditional=not entangled_outcomes(model, free),
         deterministics={x.name: shapes[x.name] for x in fixed},
         naming=Naming({x: tuple(dims) for x, dims in model.named_vars_to_dims.items()}, coords),
+        unnormalised=tuple(
+            rv.name
+            for rv in free
+            if rv in narrowed(model) or type(rv.owner.op).__name__.startswith(_UNNORMALISED)
+        ),
+        circular=tuple(
+            rv.name for rv in free if isinstance(model.rvs_to_transforms[rv], CircularTransform)
+        ),
     )
 
 
@@ -142,15 +154,22 @@ class PymcModel:
 
     def log_density(self, values: Values, data: Data) -> Density:
         model = self._untransformed(data).model
-        terms = model.compile_fn(
-            [model.varlogp, model.datalogp],
-            inputs=model.value_vars,
-            mode="FAST_COMPILE",
-            on_unused_input="ignore",
+        return Density(*map(float, self._evaluate(model, [model.varlogp, model.datalogp], values)))
+
+    def potential_terms(self, values: Values) -> Array:
+        model = self._untransformed({}).model
+        terms = self._evaluate(model, model.logp(model.potentials, sum=False), values)
+        return np.hstack([[], *map(np.ravel, terms)])
+
+    def _evaluate(
+        self, model: pm.Model, outputs: list[pt.TensorVariable], values: Values
+    ) -> list[Array]:
+        function = model.compile_fn(
+            outputs, inputs=model.value_vars, mode="FAST_COMPILE", on_unused_input="ignore"
         )
         point = dict(zip(self.signature.shapes, self._typed(values), strict=True))
         with np.errstate(all="ignore"):
-            return Density(*map(float, terms(point)))
+            return function(point)
 
     def _compile_batched(
         self, names: tuple[str, ...], example: Data

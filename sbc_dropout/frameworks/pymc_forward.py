@@ -40,7 +40,7 @@ def entangled_outcomes(model: pm.Model, of: list[pt.TensorVariable]) -> list[pt.
     return [rv for rv in model.observed_RVs if rv.owner in makers]
 
 
-def _narrowed(model: pm.Model) -> list[pt.TensorVariable]:
+def narrowed(model: pm.Model) -> list[pt.TensorVariable]:
     """The variables with a transform of the user's, which may leave out part of their support."""
     return [
         rv
@@ -83,12 +83,12 @@ class Joint:
 
     def __init__(self, model: pm.Model, free: list[pt.TensorVariable], potentials: bool) -> None:
         self._cuts = {
-            f"{rv.name}'s transform": _log_is_reachable(model, rv) for rv in _narrowed(model)
+            f"{rv.name}'s transform": _log_is_reachable(model, rv) for rv in narrowed(model)
         }
         self._cuts |= {term.name: term.sum() for term in model.potentials if potentials}
         self._first = free + entangled_outcomes(model, [*free, *self._cuts.values()])
         self._rest = [rv for rv in model.observed_RVs if rv not in self._first]
-        self._orders = {rv.name: _sort_order(model, rv) for rv in _narrowed(model)}
+        self._orders = {rv.name: _sort_order(model, rv) for rv in narrowed(model)}
         self._draw_first = Forward([], self._first)
         self._weigh = Forward(self._first, list(self._cuts.values())) if self._cuts else None
 

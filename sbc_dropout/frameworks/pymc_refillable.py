@@ -9,7 +9,8 @@ import pytensor
 import pytensor.tensor as pt
 from pymc.model.fgraph import clone_model
 
-from sbc_dropout.core.records import Data
+from sbc_dropout.core.protocols import KEPT
+from sbc_dropout.core.records import Array, Data
 
 
 class Refillable(NamedTuple):
@@ -40,6 +41,8 @@ def make_refillable(original: pm.Model, example: Data, conditioning_data: Data) 
     model = rebuilt(original)
     slots = {}
     for name, given in example.items():
+        if name == KEPT:
+            continue
         variable = model[name]
         value = np.asarray(given, dtype=variable.dtype)
         if variable in model.observed_RVs:
@@ -52,4 +55,15 @@ def make_refillable(original: pm.Model, example: Data, conditioning_data: Data) 
     with model:
         for name, value in conditioning_data.items():
             pm.Potential(f"{name} as observed", pm.logp(model[name], value, warn_rvs=False))
+    if KEPT in example:
+        slots[KEPT] = _keep_terms(model, example[KEPT])
     return Refillable(model, slots)
+
+
+def _keep_terms(model: pm.Model, example: Array) -> pt.TensorVariable:
+    """Restates the one outcome as a potential, with a switch for each term."""
+    kept, outcome = pytensor.shared(example, KEPT, shape=example.shape), model.observed_RVs.pop()
+    value = pt.as_tensor(model.rvs_to_values[outcome]).astype(outcome.dtype)
+    with model:
+        pm.Potential(KEPT, pt.switch(kept, pm.logp(outcome, value, warn_rvs=False), 0.0))
+    return kept

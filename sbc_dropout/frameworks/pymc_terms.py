@@ -1,11 +1,12 @@
 """A PyMC model's log density, term by term, on the scale that its samplers use."""
 
 from collections.abc import Callable
+from functools import cache
 
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
-from pytensor.graph.replace import graph_replace
+from pytensor.graph.replace import graph_replace, vectorize_graph
 
 from sbc_dropout.core.protocols import Signature, Slice, Target, Term, Termwise
 from sbc_dropout.core.records import Array, Data, Simulation, Values
@@ -14,8 +15,9 @@ from sbc_dropout.frameworks.pytensor_graphs import to_jax
 from sbc_dropout.frameworks.termwise import in_batches, name_coordinates
 
 
-def compile_unconstrain(model: pm.Model) -> Callable[[Values], list[Array]]:
-    """From the parameters to their value variables, in the order of `free_RVs`."""
+def compile_unconstrain(model: pm.Model, many: bool = False) -> Callable[[Values], list[Array]]:
+    """From the parameters, or `many` draws of them, to their value variables in the order of
+    `free_RVs`."""
     given = {rv: rv.type() for rv in model.free_RVs}
     forward = [
         rv if (way := model.rvs_to_transforms[rv]) is None else way.forward(rv, *rv.owner.inputs)
@@ -23,12 +25,11 @@ def compile_unconstrain(model: pm.Model) -> Callable[[Values], list[Array]]:
     ]
     observed = {rv: model.rvs_to_values[rv] for rv in model.observed_RVs}
     known = {rv: rv.type.filter_variable(x) for rv, x in (given | observed).items()}
-    function = pm.compile(
-        list(given.values()),
-        graph_replace(forward, known, strict=False),
-        mode="FAST_COMPILE",
-        on_unused_input="ignore",
-    )
+    inputs, outputs = list(given.values()), graph_replace(forward, known, strict=False)
+    if many:
+        batches = {x: pt.tensor(dtype=x.dtype, shape=(None, *x.type.shape)) for x in inputs}
+        inputs, outputs = list(batches.values()), vectorize_graph(outputs, batches)
+    function = pm.compile(inputs, outputs, mode="FAST_COMPILE", on_unused_input="ignore")
 
     def unconstrain(values: Values) -> list[Array]:
         with np.errstate(all="ignore"):
@@ -67,8 +68,14 @@ def termwise(refillable: Refillable, target: Target, example: Simulation) -> Ter
         origin = np.concatenate([part.ravel() for part in unconstrain(simulation.truth)])
         return Slice(origin.astype(float), given(inputs))
 
+    in_batch = cache(lambda: compile_unconstrain(model, many=True))
+
+    def locate(draws: Values, data: Data) -> Array:
+        refillable.fill(target.inputs(data))
+        return np.hstack([x.reshape(len(x), -1) for x in in_batch()(draws)]).astype(float)
+
     coordinates = name_coordinates(sizes, signature)
-    return Termwise(coordinates, _terms(model, signature), at)
+    return Termwise(coordinates, _terms(model, signature), at, locate)
 
 
 def _compile(

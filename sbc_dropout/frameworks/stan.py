@@ -120,6 +120,9 @@ class StanModel:
         draws = {name: np.asarray(value)[None] for name, value in values.items()}
         return Density(0.0, float(self.log_likelihood(draws, data)[0, 0]))
 
+    def potential_terms(self, values: Values) -> Array:
+        return np.empty(0)
+
     def record(self, draws: Values, data: Data, names: tuple[str, ...]) -> Values:
         """CmdStan gives transformed parameters only as it samples, so each draw takes a run."""
         if len(next(iter(draws.values()))) > 1:

@@ -1,5 +1,6 @@
 """HTML pages from templates, with every value escaped."""
 
+import math
 from pathlib import Path
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
@@ -29,7 +30,8 @@ _TEMPLATES.filters |= {
     "number": number,
     "duration": duration,
     "whole": lambda value: f"{value:,.0f}",
-    "percent": lambda value, places=0: f"{value:.{places}%}",
+    "percent": lambda value, places=0: "–" if math.isnan(value) else f"{value:.{places}%}",
+    "places": lambda value, places: f"{value:,.{places}f}".replace("-", "−").replace("nan", "–"),
 }
 
 

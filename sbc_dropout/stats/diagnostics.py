@@ -61,6 +61,14 @@ def _mixing(draws: Array) -> tuple[Array, Array]:
     return np.sqrt(total / within)[:, 0], chains * length / time
 
 
+def efficiency(series: Array) -> float:
+    """The ESS of the mean of (chain, draw), as a share of the draws and at most 1."""
+    half = series.shape[1] // 2
+    with np.errstate(all="ignore"):
+        ess = _mixing(np.concatenate([series[:, :half], series[:, -half:]])[None])[1][0]
+    return float(min(1.0, ess / series.size)) if np.isfinite(ess) and np.ptp(series) else 1.0
+
+
 def constant_entries(draws: Array) -> Array:
     """Of one variable's draws (chain, draw, ...): the entries that are constant by construction,
     as a Cholesky factor's zeros are. A stuck chain holds all entries still, and these only some."""

@@ -5,21 +5,25 @@ from collections.abc import Sequence
 import numpy as np
 from scipy.special import softmax
 
-from sbc_dropout.comparison.job import Assessment
-from sbc_dropout.core.records import Array, Data, Fitter, Posterior, Settings, Values
-from sbc_dropout.dropout.generator import draw_prior
+from sbc_dropout.comparison.job import Assessment, Terms
+from sbc_dropout.core.records import Array, Data, Fitter, LogEvidence, Posterior, Settings, Values
+from sbc_dropout.dropout.generator import draw_parameters, draw_prior, draw_respondents
 from sbc_dropout.dropout.implementations.numpyro import make_potential
 from sbc_dropout.dropout.kernels import density
 from sbc_dropout.dropout.likelihood import (
     Histogram,
     log_likelihood,
+    log_prior_constant,
     make_target,
     mean_hazard,
     to_matrix,
+    to_points,
 )
 from sbc_dropout.dropout.models import Model
 from sbc_dropout.dropout.responses.predictive import check_histogram
+from sbc_dropout.dropout.tuned.reference import tempered_evidence
 from sbc_dropout.dropout.tuned.sampler import make_fitter
+from sbc_dropout.stats.bridge import bridge
 
 _CURVE_DRAWS = 500
 
@@ -32,10 +36,14 @@ class DropoutModel:
         self.discrete: tuple[str, ...] = ()
         self.log_effects: tuple[str, ...] = ()
         self.labels: dict[str, str] = {}
+        self.units: Array | None = None
+        self.can_refit = True
 
     def compile(self, settings: Settings) -> Fitter[Posterior]:
-        careful = Settings(None, *settings.lengths(chains=4, warmup=100, draws=1000))
-        return make_fitter(self._model, make_potential(self._model), careful)
+        lengths = (
+            settings.lengths(4, 100, 1000) if settings.thorough else settings.lengths(2, 50, 500)
+        )
+        return make_fitter(self._model, make_potential(self._model), Settings(None, *lengths))
 
     def data(self, index: int) -> Data:
         people = self._histograms[index]
@@ -45,13 +53,44 @@ class DropoutModel:
         """Up to the priors, which are in the job's key."""
         return float(log_likelihood(self._model, values, Histogram.of(data["answered"]))[0])
 
-    def assess(self, posterior: Posterior, data: Data, rng: np.random.Generator) -> Assessment:
+    def score(self, posterior: Posterior, data: Data) -> Terms:
         """The likelihood has one person's term for each occupied cell."""
+        histogram = Histogram.of(data["answered"])
+        target = make_target(self._model, histogram)
+        matrix = to_matrix(self._model, posterior.draws)
+        terms = np.array([density.log_cell_chances(draw, target) for draw in matrix])
+        chains = len(posterior.draws[self._model.parameters[0]])
+        return Terms(terms.reshape(chains, -1, terms.shape[1]), histogram.people)
+
+    def without(self, data: Data, terms: Array) -> Data:
+        answered, people = Histogram.of(data["answered"])
+        return {"answered": np.repeat(answered, people - terms)}
+
+    def integrate(self, posterior: Posterior, data: Data, rng: np.random.Generator) -> LogEvidence:
+        """One normal proposal may not bridge to several modes or a long ridge; tempering does."""
+        target = make_target(self._model, Histogram.of(data["answered"]))
+        constant = log_prior_constant(target)
+        points = to_points(self._model, posterior.draws)
+        found = bridge(points, lambda x: density.log_posteriors(x, target) + constant, rng)
+        return tempered_evidence(target, rng) if found.withheld else found
+
+    def normalise(self, integral: LogEvidence, posterior: Posterior, data: Data) -> LogEvidence:
+        return integral
+
+    def stated_evidence(self, data: Data, seed: int) -> None:
+        return None
+
+    def simulate(self, rng: np.random.Generator, size: int | None) -> Array:
+        assert size is not None and not self._model.starters_only
+        return draw_respondents(self._model, draw_parameters(self._model, rng), size, rng).answered
+
+    def observe(self, outcome: Array) -> Data:
+        return {"answered": outcome}
+
+    def assess(self, posterior: Posterior, data: Data, rng: np.random.Generator) -> Assessment:
         model, draws = self._model, dict(posterior.draws)
         histogram = Histogram.of(data["answered"])
         matrix = to_matrix(model, draws)
-        target = make_target(model, histogram)
-        terms = np.array([density.log_cell_chances(draw, target) for draw in matrix])
         prior = {name: draw_prior(each, rng, 4000) for name, each in model.priors.items()}
         if model.parts.pages == "weibull":
             for values in (draws, prior):
@@ -62,7 +101,7 @@ class DropoutModel:
         return Assessment(
             draws=draws,
             prior=prior,
-            log_likelihood=terms.reshape(*draws[model.parameters[0]].shape, -1),
+            log_likelihood=self.score(posterior, data).log_likelihood,
             outcome=histogram.answered,
             weights=histogram.people,
             is_mass=np.full(histogram.answered.size, True),

@@ -4,6 +4,7 @@ from sbc_dropout.calibration import page as calibration
 from sbc_dropout.comparison import posterior_charts
 from sbc_dropout.comparison.exports import write_exports
 from sbc_dropout.comparison.wording import unfitted
+from sbc_dropout.dropout.models import describe_priors
 from sbc_dropout.dropout.responses import charts, wording
 from sbc_dropout.dropout.responses.results import AnalysisResults
 from sbc_dropout.report.exports import write_csv
@@ -56,10 +57,6 @@ def _describe(results: AnalysisResults) -> dict[str, object]:
         }
         for index, (label, group) in enumerate(results.groups.items())
     ]
-    priors = {
-        key: prior for each in results.fits.values() for key, prior in each.model.priors.items()
-    }
-    priors = {key.partition("_")[0]: prior for key, prior in priors.items()}
     chains, draws = next(iter(fit.draws.values())).shape
     return {
         "r": results,
@@ -94,7 +91,7 @@ def _describe(results: AnalysisResults) -> dict[str, object]:
         "calibration": results.posterior_sbc and calibration.describe(results.posterior_sbc),
         "settings": survey.description
         | {
-            "Priors": ", ".join(f"{name} ~ {prior}" for name, prior in priors.items()),
+            "Priors": describe_priors(each.model for each in results.fits.values()),
             "Sampler": f"our tuned sampler on NumPyro's models, {chains} × {draws:,} draws",
         },
     }

@@ -9,11 +9,11 @@ import pandas as pd
 from sbc_dropout.calibration.results import Results
 from sbc_dropout.comparison.job import Job
 from sbc_dropout.comparison.pipeline import compare, fit_further
-from sbc_dropout.core.records import Settings, Values
+from sbc_dropout.core.records import Array, Settings, Values
 from sbc_dropout.dropout.models import Model
 from sbc_dropout.dropout.responses.reading import Responses
 from sbc_dropout.dropout.responses.results import AnalysisResults, SurveyFit
-from sbc_dropout.dropout.settings import Analysis
+from sbc_dropout.dropout.settings import Analysis, ComparedSurveys
 from sbc_dropout.engine.code import Builtin
 from sbc_dropout.engine.running import Engine
 
@@ -37,18 +37,7 @@ def analyse(
         key: Model(key, settings.survey.layout, settings.priors, starters_only=True)
         for key in settings.model_names
     }
-    lengths = Settings(None, settings.chains, settings.warmup, settings.draws)
-    jobs = {
-        key: Job(
-            settings.seed,
-            key,
-            _CANDIDATE,
-            (model, histograms),
-            lengths,
-            unsettled_share=UNSETTLED_SHARE,
-        )
-        for key, model in models.items()
-    }
+    jobs = {key: plan_job(model, histograms, settings) for key, model in models.items()}
     found = compare([*jobs.values()], settings.timeout, engine, name, settings.data.source, folder)
     fits = {
         key: SurveyFit(each.fit, each.parameters, models[key]) for key, each in found.fits.items()
@@ -71,6 +60,12 @@ def analyse(
         differences=_differences(by_group),
         posterior_sbc=posterior_sbc,
     )
+
+
+def plan_job(model: Model, histograms: list[Array], settings: ComparedSurveys) -> Job:
+    lengths = Settings(None, settings.chains, settings.warmup, settings.draws)
+    arguments = model, histograms
+    return Job(settings.seed, model.name, _CANDIDATE, arguments, lengths, False, UNSETTLED_SHARE)
 
 
 def _describe_checks(fits: Mapping[str, SurveyFit]) -> pd.DataFrame:

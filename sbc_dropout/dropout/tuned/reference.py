@@ -2,14 +2,16 @@
 
 import numpy as np
 from scipy.optimize import brentq
+from scipy.special import logsumexp
 
-from sbc_dropout.core.records import Array, Posterior
+from sbc_dropout.core.records import Array, LogEvidence, Posterior
 from sbc_dropout.dropout.kernels.density import Target
 from sbc_dropout.dropout.kernels.modes import Modes
 from sbc_dropout.dropout.kernels.smc import draw_particles, move_particles
 from sbc_dropout.dropout.likelihood import Histogram, make_target, to_values
 from sbc_dropout.dropout.models import Model
 from sbc_dropout.dropout.tuned.starts import explore
+from sbc_dropout.stats.bridge import LARGEST_ERROR
 from sbc_dropout.stats.diagnostics import diagnose
 
 RUNS, PARTICLES = 4, 400
@@ -32,7 +34,7 @@ def sample_reference(
     limit = max(_AGREEMENT, 1 + 4 / particles)
     for effort in _EFFORTS:
         points = np.array(
-            [_temper(target, modes, particles, effort, rng)[:particles] for _ in range(runs)]
+            [_temper(target, modes, particles, effort, rng)[0][:particles] for _ in range(runs)]
         )
         if diagnose(np.moveaxis(points, -1, 0)).rhat.max() <= limit:
             notes = ("worked harder until its runs agreed",) if effort > 1 else ()
@@ -40,22 +42,33 @@ def sample_reference(
     return Posterior(to_values(model, points), doubted=True)
 
 
+def tempered_evidence(target: Target, rng: np.random.Generator, runs: int = 8) -> LogEvidence:
+    """Each run's evidence is unbiased, so they are averaged before the logarithm."""
+    modes = explore(target, rng).modes
+    values = np.array([_temper(target, modes, PARTICLES, 4, rng)[1] for _ in range(runs)])
+    error = float(values.std(ddof=1) / np.sqrt(runs))
+    if not error <= LARGEST_ERROR:
+        return LogEvidence(withheld=f"its estimate has not settled (± {error:.2g})")
+    return LogEvidence(float(logsumexp(values) - np.log(runs)), error, method="tempered SMC")
+
+
 def _temper(
     target: Target, modes: Modes, particles: int, effort: int, rng: np.random.Generator
-) -> Array:
-    """Particles of the posterior, in random order."""
+) -> tuple[Array, float]:
+    """Particles of the posterior, in random order, and the log evidence."""
     scale = round(effort**0.5)
     points, log_likelihoods = draw_particles(target, particles * scale, rng)
     sweeps = len(target.priors) * scale
-    inverse_temperature = 0.0
+    inverse_temperature = log_evidence = 0.0
     while inverse_temperature < 1:
         rise = _next_rise(log_likelihoods, 1 - inverse_temperature)
         inverse_temperature = 1.0 if rise == 1 - inverse_temperature else inverse_temperature + rise
+        log_evidence += logsumexp(rise * log_likelihoods) - np.log(len(points))
         chosen = _resample(np.exp(rise * (log_likelihoods - log_likelihoods.max())), rng)
         points, log_likelihoods = points[chosen], log_likelihoods[chosen]
         count = 4 * sweeps if inverse_temperature == 1 else sweeps
         move_particles(points, log_likelihoods, inverse_temperature, count, target, modes, rng)
-    return points
+    return points, log_evidence
 
 
 def _next_rise(log_likelihoods: Array, most: float) -> float:
