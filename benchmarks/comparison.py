@@ -66,7 +66,7 @@ def model3(surveys=5):
             for seed in range(surveys):
                 data = {"answered": DropoutModel(SAPA_MODEL, []).simulate(rng, people)}
                 tempered = tempered_evidence(
-                    make_target(model, Histogram.of(data["answered"])), rng
+                    make_target(model, Histogram.of(data["answered"])), rng, effort=4
                 )
                 gaps.append(candidate.integrate(fitter.fit(data, seed), data, rng).over(tempered))
             sizes, errors = np.abs([gap[:2] for gap in gaps]).T

@@ -9,6 +9,7 @@ priors:            # the `sapa` priors, and Weibull laws that a real survey migh
   beta1: Normal(-0.1, 0.05)
   psi: Beta(60, 1.5)
   hazard: Beta(3, 17)
+  shift: Normal(0, 0.5)
   rho: Beta(2, 50)
   a: Uniform(0.5, 2)     # shape; 1 is the geometric law
   b: Uniform(3, 12)      # scale, in pages

@@ -22,8 +22,8 @@ if TYPE_CHECKING:
     from sbc_dropout.calibration.check_results import DensityCheck
     from sbc_dropout.calibration.results import Results
     from sbc_dropout.calibration.simulations import FittedSimulation
-    from sbc_dropout.comparison.results import ComparisonResults, RecoveryResults
-    from sbc_dropout.dropout.responses.results import AnalysisResults
+    from sbc_dropout.comparison.results import ComparisonResults
+    from sbc_dropout.dropout.responses.results import AnalysisResults, BreakoffResults
     from sbc_dropout.dropout.simulate import SimulatedSurvey
 
 type PathLike = str | os.PathLike[str]
@@ -47,7 +47,7 @@ def run_experiment(
     scheduler: object = None,
     fresh: bool = False,
     progress: bool = True,
-) -> Results | ComparisonResults | RecoveryResults:
+) -> jobs.AnyResults:
     """Run an experiment, given as a YAML file or a mapping, and write its report into `out`.
 
     Returns the results, as DataFrames. Bad input raises InputError.
@@ -314,9 +314,15 @@ def fit_responses(
     out: PathLike | None = None,
     *,
     items: str | Sequence[str] = (),
+    exclude: str | Sequence[str] = (),
     count: str | None = None,
     weight: str | None = None,
     group: str | None = None,
+    order: Literal["fixed", "random"] | None = None,
+    finished: str | None = None,
+    last_page: str | None = None,
+    covariates: str | Sequence[str] | Keys = (),
+    drop: Keys | None = None,
     missing: object = None,
     sheet: str | None = None,
     encoding: str | None = None,
@@ -338,22 +344,30 @@ def fit_responses(
     scheduler: object = None,
     fresh: bool = False,
     progress: bool = True,
-) -> AnalysisResults:
-    """Fit the drop-out models to a file or a DataFrame, and write the report into `out`.
+) -> AnalysisResults | BreakoffResults:
+    """Find where people left a survey, from a file or a DataFrame; write the report into `out`.
 
-    items:     the item columns of a wide table, as patterns such as "q_*"
+    If the items have a fixed order, `results.breakoff` has `finish_rate`, `table`, `losses` and
+    `effects`. Otherwise the count models are fitted, and ranked in `results.models`.
+
+    items:     the item columns of a wide table, as patterns such as "q_*" or ranges as "Q1:Q20"
+    exclude:   columns among those that are no items
     count:     in place of `items`, a column of items answered
     weight:    a column of how many people each row stands for
     group:     a column of groups to compare
+    order:     of the items; by default it is decided from the layout and the columns
+    finished, last_page: the export's own markers; the first may be "column=value"
+    covariates: columns that may change the hazard, or {column: its baseline level}
+    drop:      rows to leave out, as {column: values}
     missing:   further codes for no answer, such as [-9]
     sheet, encoding: which sheet or R table to read, and the text's encoding
     source:    a sentence on the data's origin, for the report
-    pages:     the items on each page (or `items_per_page`); by default SAPA's
+    pages:     the items on each page (or `items_per_page`); without it, we work item by item
     stop_page: the page after which people may stop, or None; usually 4 for SAPA's pages alone
     survey:    those two as an experiment's `survey` section
-    models:    by default, all that the layout allows
+    models:    count models; by default none for a fixed order, and all for a random one
     posterior_sbc: also calibrate near the data, as {"simulations": 200, "approaches": [...]}
-    chains, warmup, draws: by default 4, 100 and 1,000
+    chains, warmup, draws: by default 2, 300 and 700; for count models 4, 100 and 1,000
     timeout:   seconds for each model; one that takes longer is left unranked
 
     The last four are as in `run_experiment`.
@@ -363,6 +377,12 @@ def fit_responses(
         layout["stop_page"] = stop_page
     data = _given(
         items=items,
+        exclude=exclude,
+        order=order,
+        finished=finished,
+        last_page=last_page,
+        covariates=covariates,
+        drop=drop,
         count=count,
         weight=weight,
         group=group,
@@ -386,7 +406,9 @@ def fit_responses(
     )
     stem = Path(responses).stem if isinstance(responses, str | os.PathLike) else "responses"
     execution = Execution(workers, scheduler, fresh, progress)
-    return cast("AnalysisResults", jobs.run(Document(settings, stem=stem), out, execution))
+    return cast(
+        "AnalysisResults | BreakoffResults", jobs.run(Document(settings, stem=stem), out, execution)
+    )
 
 
 def simulate_survey(

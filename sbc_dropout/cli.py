@@ -14,17 +14,20 @@ from sbc_dropout.core.errors import InputError
 from sbc_dropout.core.threads import WORKER_ENVIRONMENT
 
 if TYPE_CHECKING:
-    from sbc_dropout.calibration.results import Results
-    from sbc_dropout.comparison.results import ComparisonResults, RecoveryResults
+    from sbc_dropout.jobs import AnyResults
 
 type Arguments = dict[str, Any]  # as argparse gives them
 _DATA_OPTIONS = {
     "count": "in place of --items: a column of items answered",
     "weight": "a column of how many people each row stands for",
     "group": "a column of groups to compare",
+    "order": "fixed or random: the order of items; by default we decide, and say so",
+    "finished": "the export's own column that marks who finished, or COLUMN=VALUE",
+    "last_page": "the export's own column of the last page",
     "sheet": "the sheet or R table to read",
     "encoding": "if not UTF-8, UTF-16 or Windows-1252",
 }
+_LISTS = ("items", "exclude", "covariates", "missing", "models")
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -100,16 +103,16 @@ def _fit(options: argparse.Namespace) -> int:
     settings |= _given(
         options,
         *_DATA_OPTIONS,
-        "items",
-        "missing",
-        "models",
+        *_LISTS,
         "timeout",
         "workers",
         "scheduler",
         "fresh",
     )
-    for name in {"items", "missing", "models"} & settings.keys():
+    for name in settings.keys() & _LISTS:
         settings[name] = [part for text in settings[name] for part in text.split(",") if part]
+    for column, value in options.drop:
+        settings.setdefault("drop", {}).setdefault(column, []).append(value)
     if options.posterior_sbc is not None:
         settings["posterior_sbc"] = {
             "simulations": options.posterior_sbc,
@@ -156,12 +159,13 @@ def _init(options: argparse.Namespace) -> int:
     return 0
 
 
-def _close(results: "Results | ComparisonResults | RecoveryResults") -> int:
+def _close(results: "AnyResults") -> int:
     from sbc_dropout.calibration.results import Results
     from sbc_dropout.calibration.wording import show_verdicts
     from sbc_dropout.comparison.results import RecoveryResults
     from sbc_dropout.comparison.wording import show_comparison, show_recovery
-    from sbc_dropout.dropout.responses.results import AnalysisResults
+    from sbc_dropout.dropout.breakoff.wording import show_breakoff
+    from sbc_dropout.dropout.responses.results import AnalysisResults, BreakoffResults
     from sbc_dropout.dropout.responses.wording import show_analysis
     from sbc_dropout.report.files import PAGE
 
@@ -169,6 +173,8 @@ def _close(results: "Results | ComparisonResults | RecoveryResults") -> int:
         show_verdicts(results)
     elif isinstance(results, AnalysisResults):
         show_analysis(results)
+    elif isinstance(results, BreakoffResults):
+        show_breakoff(results.breakoff)
     elif isinstance(results, RecoveryResults):
         show_recovery(results.recovery)
     else:
@@ -196,9 +202,16 @@ def _assignment(text: str) -> tuple[str, float]:
         raise argparse.ArgumentTypeError(f"write {text!r} like theta=0.14") from None
 
 
+def _pair(text: str) -> tuple[str, str]:
+    column, equals, value = text.partition("=")
+    if not equals:
+        raise argparse.ArgumentTypeError(f"write {text!r} like Status=Spam")
+    return column, value
+
+
 def _add_survey_options(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("--pages", dest="items_per_page", help="items × pages (default: SAPA's 18x4,25x10)")
+    add("--pages", dest="items_per_page", help="items × pages, as in SAPA's 18x4,25x10")
     add("--stop-page", type=int, help="the page after which people may stop; 0 for none")
     add("--priors", help="book (default) or sapa")
     add("--seed", type=int, help="default: 1")
@@ -242,16 +255,19 @@ def _parser() -> argparse.ArgumentParser:
     add("--simulator", metavar="FUNCTION", help="of data, given the model's parameters")
     _add_worker_options(check)
 
-    fit = command("fit", _fit, "Fit the drop-out models to a file of responses.")
+    fit = command("fit", _fit, "Show where people left a survey, from its file of responses.")
     add = fit.add_argument
     several: Arguments = {"nargs": "*", "action": "extend"}
     add("file", type=Path, help="CSV, TSV, xlsx, Parquet, SPSS or RData")
-    add("--items", **several, metavar="PATTERN", help="the item columns, as in 'q_*'")
+    add("--items", **several, metavar="PATTERN", help="the item columns: 'q_*', or Q1:Q20")
+    add("--exclude", **several, metavar="PATTERN", help="columns among those that are no items")
+    add("--covariates", **several, metavar="NAME", help="columns, each perhaps as NAME=BASELINE")
+    add("--drop", type=_pair, action="append", default=[], metavar="NAME=VALUE", help="such rows")
     add("--missing", **several, metavar="CODE", help="further codes for no answer, as in -9")
     for name, text in _DATA_OPTIONS.items():
-        add(f"--{name}", metavar="NAME", help=text)
+        add(f"--{name.replace('_', '-')}", metavar="NAME", help=text)
     _add_survey_options(fit)
-    add("--models", **several, metavar="MODEL", help="default: all that the layout allows")
+    add("--models", **several, metavar="MODEL", help="count models; for a random order, all")
     add("--posterior-sbc", type=int, metavar="N", help="also calibrate near the data, N times")
     add("--timeout", type=float, metavar="SECONDS", help="leave out a model that takes longer")
     _add_execution_options(fit, "default: reports/ and the file's name")

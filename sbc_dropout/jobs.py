@@ -33,14 +33,13 @@ if TYPE_CHECKING:
     from sbc_dropout.calibration.replaying import Replay
     from sbc_dropout.calibration.results import Results
     from sbc_dropout.comparison.results import ComparisonResults, RecoveryResults
-    from sbc_dropout.dropout.responses.results import AnalysisResults
+    from sbc_dropout.dropout.responses.results import AnalysisResults, BreakoffResults
 
+type AnyResults = Results | ComparisonResults | RecoveryResults | BreakoffResults
 type Out = str | os.PathLike[str] | None
 
 
-def run(
-    document: Document, out: Out, execution: Execution
-) -> Results | ComparisonResults | RecoveryResults:
+def run(document: Document, out: Out, execution: Execution) -> AnyResults:
     """An experiment's kind is told by the section that it has."""
     with document.explaining():
         if "data" in document.settings:
@@ -194,12 +193,24 @@ def _report_calibration(folder: Path, plan: Plan | None, reused: Reused | None) 
     return replace(results, findings=findings(results))
 
 
-def _analyse(document: Document, out: Out, execution: Execution) -> AnalysisResults:
+def _analyse(
+    document: Document, out: Out, execution: Execution
+) -> AnalysisResults | BreakoffResults:
     settings = Analysis.model_validate(document.settings)
     name = _name(settings, document)
+    from sbc_dropout.dropout.breakoff.design import make_design
+    from sbc_dropout.dropout.breakoff.observed import life_table
+    from sbc_dropout.dropout.breakoff.observed_wording import show_observed
     from sbc_dropout.dropout.responses.reading import read_responses
 
-    responses = read_responses(settings.data, settings.survey.layout, document.folder)
+    data = settings.data
+    responses = read_responses(data, settings.stated_layout, document.folder)
+    observed = None
+    if responses.items:
+        design = make_design(responses, data.covariates, data.group)
+        observed = design, life_table(design)
+        if execution.progress:
+            show_observed(*observed)
     plan = None
     if settings.posterior_sbc:
         plan = plan_posterior_sbc(settings, responses.starters(), name, document.folder)
@@ -207,14 +218,15 @@ def _analyse(document: Document, out: Out, execution: Execution) -> AnalysisResu
     origin = _origin(settings.data.path, content)
     folder, owner = _place(settings, document, out, origin, settings.data.sheet)
     with claim(folder, ANALYSIS_FILES, owner):
-        from sbc_dropout.dropout.responses.page import write_analysis
-        from sbc_dropout.dropout.responses.run import analyse
-
         posterior_sbc = (
             _calibrate(plan, _Place(folder / "posterior_sbc"), execution) if plan else None
         )
         with open_engine(folder, execution) as engine:
-            results = analyse(settings, responses, name, folder, engine, posterior_sbc)
+            from sbc_dropout.dropout.responses.run import analyse
+
+            results = analyse(settings, responses, observed, name, folder, engine, posterior_sbc)
+        from sbc_dropout.dropout.responses.page import write_analysis
+
         write_analysis(results)
     return results
 

@@ -142,6 +142,6 @@ def test_bridge_sampling_and_tempering_agree_on_model_3(model):
     data = {"answered": DropoutModel(SAPA_MODEL, []).simulate(rng, 2000)}
     candidate = DropoutModel(model, [])
     bridged = candidate.integrate(candidate.compile(Settings()).fit(data, 1), data, rng)
-    tempered = tempered_evidence(make_target(model, Histogram.of(data["answered"])), rng)
+    tempered = tempered_evidence(make_target(model, Histogram.of(data["answered"])), rng, effort=4)
     gap = bridged.over(tempered)
     assert bridged.method != tempered.method and abs(gap.value) < 3 * gap.error < 0.3

@@ -7,7 +7,15 @@ import numpy as np
 
 from sbc_dropout.comparison.cross_validation import Refit, by_unit, mend, predict_forward
 from sbc_dropout.comparison.job import UNCONVERGED, Job, Terms
-from sbc_dropout.core.records import Array, Data, Fitter, LogEvidence, Pointwise, Posterior
+from sbc_dropout.core.records import (
+    Array,
+    Data,
+    Fitter,
+    LogEvidence,
+    Pointwise,
+    Posterior,
+    Settings,
+)
 from sbc_dropout.stats.diagnostics import RHAT_LIMIT, worst_mixing
 from sbc_dropout.stats.loo import leave_one_out
 
@@ -31,8 +39,8 @@ class Contender:
         """With set lengths, so that no refit is run again. Its predictions state their error."""
         if self._settings.has_lengths:
             return self.fitter
-        draws = 2000 if self._settings.thorough else 500
-        return self.candidate.compile(replace(self._settings, chains=2, draws=draws))
+        lengths = (2, 300, 1000) if self._settings.thorough else (2, None, 500)
+        return self.candidate.compile(Settings(None, *lengths))
 
 
 class Attempt:

@@ -11,6 +11,8 @@ from sbc_dropout.stats.diagnostics import efficiency
 from sbc_dropout.stats.loo import predict, predict_held_out, unreliable
 from sbc_dropout.stats.psis import HIGH_K
 
+_MANY = 0.2
+
 
 class Refit(NamedTuple):
     scores: Array  # (chain, draw, unit), of the units left out too
@@ -30,8 +32,14 @@ def by_unit(terms: Array, units: Array | None) -> Array:
 
 
 def mend(loo: Pointwise, refit: Refitter, most: int, rng: np.random.Generator) -> Pointwise:
-    """Each unreliable unit gets a fit without it, or shares one if there are over `most`."""
-    doubtful = rng.permutation(np.flatnonzero(unreliable(loo)))
+    """Each unreliable unit gets a fit without it, or shares one if there are over `most`.
+
+    Where many are unreliable, a low Pareto k is luck, and the rest are refitted too.
+    """
+    is_doubtful = unreliable(loo)
+    if is_doubtful.sum() > max(most, _MANY * is_doubtful.size):
+        is_doubtful = loo.counts > 0
+    doubtful = rng.permutation(np.flatnonzero(is_doubtful))
     elpd, error, refitted = loo.elpd.copy(), loo.error.copy(), loo.refitted.copy()
     for start in range(min(most, doubtful.size)):
         fold = doubtful[start::most]

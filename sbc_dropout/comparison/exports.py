@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import asdict
+from pathlib import Path
 
 import xarray as xr
 
@@ -24,17 +25,18 @@ def write_exports(
             "cautions": cautions[str(name)],
             "parameters": fitted.parameters.to_dict("index"),
         }
-    _write_posteriors(results)
+    trees = {name: results.to_datatree(name) for name in results.fits}
+    write_posteriors(results.folder, trees, results.chosen)
     recovery = {"recovery": results.recovery and results.recovery.summary}
     content = {**asdict(results.run), "models": models, **recovery, **more}
     write_summary(results.folder / SUMMARY, content)
 
 
-def _write_posteriors(results: ComparisonResults) -> None:
+def write_posteriors(folder: Path, trees: Mapping[str, xr.DataTree], chosen: str) -> None:
     """posterior.nc for the chosen model, and in posteriors.nc a group for each model."""
-    trees = {name.replace("/", "_").strip("."): results.to_datatree(name) for name in results.fits}
-    files = {"posterior.nc": results.to_datatree(), "posteriors.nc": xr.DataTree.from_dict(trees)}
+    groups = {name.replace("/", "_").strip("."): tree for name, tree in trees.items()}
+    files = {"posterior.nc": trees[chosen].copy(), "posteriors.nc": xr.DataTree.from_dict(groups)}
     for name, tree in files.items():
-        tree.attrs |= {"generator": SIGNATURE, "chosen_model": results.chosen}
-        with replacing(results.folder / name) as draft:
+        tree.attrs |= {"generator": SIGNATURE, "chosen_model": chosen}
+        with replacing(folder / name) as draft:
             tree.to_netcdf(draft, engine="h5netcdf")

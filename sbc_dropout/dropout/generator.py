@@ -61,8 +61,8 @@ def _draw_patience(
     if model.parts.pages == "weibull":
         return 1 + np.floor(truth["b"] * rng.weibull(truth["a"], count))
     patience = np.ones(count, dtype=int)
-    for page, name in enumerate(model.page_parameters, start=1):
-        patience += (patience == page) & (rng.random(count) >= truth[name])
+    for page, (name, hazard) in enumerate(model.page_hazards(truth).items(), start=1):
+        patience += (patience == page) & (rng.random(count) >= truth.get(name, hazard))
     return patience
 
 

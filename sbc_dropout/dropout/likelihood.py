@@ -12,7 +12,7 @@ from sbc_dropout.core.records import Array, Values
 from sbc_dropout.dropout.kernels import density
 from sbc_dropout.dropout.kernels.density import Target
 from sbc_dropout.dropout.models import Model
-from sbc_dropout.dropout.priors import Prior
+from sbc_dropout.dropout.priors import SUPPORT, Prior
 from sbc_dropout.dropout.survey import Survey
 
 _PAGE_LAWS = {"geometric": density.GEOMETRIC, "weibull": density.WEIBULL, "free": density.FREE}
@@ -109,7 +109,7 @@ def log_likelihood(model: Model, values: Mapping[str, ArrayLike], histogram: His
     """One value a draw; −∞ for a draw in which a probability lies outside [0, 1]."""
     draws = to_matrix(model, values)
     result = density.log_likelihoods(draws, make_target(model, histogram))
-    chances = draws[:, [name not in ("a", "b", "beta0", "beta1") for name in model.parameters]]
+    chances = draws[:, [SUPPORT[name.split("_")[0]] == (0, 1) for name in model.parameters]]
     return np.where(((chances < 0) | (chances > 1)).any(axis=1), -np.inf, result)
 
 

@@ -5,6 +5,10 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal, NamedTuple
 
+import numpy as np
+from numpy.typing import ArrayLike
+
+from sbc_dropout.core.records import Values
 from sbc_dropout.dropout.priors import PRESETS, Prior, parse_prior
 from sbc_dropout.dropout.survey import Survey
 
@@ -23,6 +27,7 @@ MODELS = {
     # A free chance to quit at the stop page already covers those who stop as instructed.
     "free_hazard": Parts("free", False, "logistic"),
     "overdispersed": Parts("geometric", True, "beta_binomial"),
+    "free_overdispersed": Parts("free", False, "beta_binomial"),
 }
 _ANSWER_PARAMETERS = {
     "constant": ("psi",),
@@ -53,7 +58,8 @@ class Model:
 
     @cached_property
     def page_parameters(self) -> tuple[str, ...]:
-        hazards = tuple(f"hazard_{page}" for page in range(1, self.survey.pages))
+        """A free hazard is the usual one, shifted on the logit scale."""
+        hazards = ("hazard", *(f"shift_{page}" for page in range(1, self.survey.pages)))
         return {"geometric": ("theta",), "weibull": ("a", "b"), "free": hazards}[self.parts.pages]
 
     @cached_property
@@ -67,6 +73,14 @@ class Model:
         weibull = f"Uniform(0, {max(14, self.survey.pages)})"
         texts = {"a": weibull, "b": weibull, **PRESETS["book"], **self.prior_texts}
         return {name: parse_prior(texts[name.split("_")[0]]) for name in self.parameters}
+
+    def page_hazards(self, values: Mapping[str, ArrayLike]) -> Values:
+        """Under free hazards, the chance to quit after each page."""
+        if self.parts.pages != "free":
+            return {}
+        usual, shifts = np.asarray(values["hazard"]), self.page_parameters[1:]
+        odds = (usual * np.exp(np.clip(values[name], -500, 500)) for name in shifts)
+        return {f"hazard_{page}": x / (x + (1 - usual)) for page, x in enumerate(odds, 1)}
 
     def as_weibull(self) -> "Model":
         return replace(self, name="weibull")
@@ -86,6 +100,7 @@ class Model:
         return (
             greek
             | {f"psi_{page}": f"ψ at page {page}" for page in pages}
+            | {"hazard": "usual chance to quit"}
             | {f"hazard_{page}": f"quit after page {page}" for page in pages}
         )
 

@@ -23,6 +23,7 @@ _BOOK = {
     "beta1": "Cauchy(0, 1)",
     "psi": "Uniform(0, 1)",
     "hazard": "Uniform(0, 1)",
+    "shift": "StudentT(3, 0, 1.5)",
     "rho": "Uniform(0, 1)",
 }
 PRESETS = {
@@ -34,12 +35,14 @@ PRESETS = {
         "beta1": "Normal(-0.1, 0.05)",
         "psi": "Beta(60, 1.5)",
         "hazard": "Beta(3, 17)",
+        "shift": "Normal(0, 0.5)",
         "rho": "Beta(2, 50)",
     },
 }
 SUPPORT = dict.fromkeys(("theta", "omega", "psi", "hazard", "rho"), (0.0, 1.0)) | {
     "beta0": (-math.inf, math.inf),
     "beta1": (-math.inf, math.inf),
+    "shift": (-math.inf, math.inf),
     "a": (0.0, math.inf),
     "b": (0.0, math.inf),
 }

@@ -26,7 +26,14 @@ from sbc_dropout.experiment.fields import (
 )
 from sbc_dropout.report.files import COMPARISON_FILES
 
-ANALYSIS_FILES = COMPARISON_FILES | {"respondents.csv": ",model,p_pages_1,"}
+ANALYSIS_FILES = COMPARISON_FILES | {
+    "respondents.csv": "row,answered,people,",
+    "breakoff.csv": "group,step,",
+}
+NEEDS_PAGES = (
+    "the items on each page. Give `pages` (--pages, or `survey.items_per_page`); SAPA's are "
+    "18x4,25x10."
+)
 
 
 def _pages(value: object) -> object:
@@ -109,12 +116,29 @@ class SurveyCalibration(SimulatedSurveys, CalibrationSection):
     simuk: Annotated[SimukSection | None, BeforeValidator(_switch)] = None
 
 
+def _with_baselines(value: object) -> object:
+    """Columns, each perhaps as column=baseline; or a mapping from columns to baselines."""
+    if isinstance(value, Mapping):
+        return value
+    names = value if isinstance(value, list | tuple) else [value]
+    pairs = (str(name).partition("=") for name in names)
+    return {column: baseline or None for column, _, baseline in pairs}
+
+
 class DataSection(Section):
     path: object  # or a DataFrame
     items: Annotated[tuple[str, ...], OneOrMany] = ()
+    exclude: Annotated[tuple[str, ...], OneOrMany] = ()
     count: str | None = None
     weight: str | None = None
     group: str | None = None
+    order: Annotated[str, one_of("order", ("fixed", "random"))] | None = None
+    finished: str | None = None  # a column, or column=value
+    last_page: str | None = None
+    covariates: Annotated[dict[str, str | None], BeforeValidator(_with_baselines)] = Field(
+        default_factory=dict
+    )
+    drop: dict[str, Annotated[tuple[str, ...], OneOrMany]] = Field(default_factory=dict)
     missing: Annotated[tuple[str, ...], OneOrMany] | None = None
     sheet: str | None = None
     encoding: str | None = None
@@ -126,6 +150,8 @@ class DataSection(Section):
             raise ValueError(
                 "give either `items` (the columns of a wide table) or `count` (a column of counts)."
             )
+        if self.count and self.order == "fixed":
+            raise PlacedError(("order",), "a count does not show where anyone left. Give `items`.")
         return self
 
 
@@ -147,6 +173,22 @@ class Analysis(ComparedSurveys):
     @property
     def model_names(self) -> list[str]:
         return self._or_all(self.models)
+
+    @property
+    def stated_layout(self) -> Survey | None:
+        """SAPA's is never assumed for a user's file."""
+        return self.survey.layout if "items_per_page" in self.survey.model_fields_set else None
+
+    @property
+    def asks_for_count_models(self) -> bool:
+        return bool(self.models or self.posterior_sbc or self.survey.stop_page)
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        by_counts = self.data.count or self.data.order == "random" or self.asks_for_count_models
+        if by_counts and not self.stated_layout:
+            raise PlacedError(("survey",), f"the count models need {NEEDS_PAGES}")
+        return self
 
 
 class RecoverySection(Section):

@@ -65,15 +65,18 @@ def _simulate(
     with Document({}).explaining():
         checked = SimulatedSurveys.model_validate(settings)
     model = Model(checked.model, checked.survey.layout, checked.priors)
+    rng = stream(checked.seed, "simulate", 0)
+    truth = draw_parameters(model, rng)
+    known = [*truth, *model.page_hazards(truth)]
     for name, value in fixed.items():
-        if name not in model.parameters:
-            raise InputError(f"unknown parameter '{name}'. {nearest(name, model.parameters)}")
+        if name not in known:
+            raise InputError(f"unknown parameter '{name}'. {nearest(name, known)}")
         low, high = SUPPORT[name.split("_")[0]]
         closed = name not in ("a", "b", "rho") and np.isfinite(value)
         if not (low < value < high or (closed and low <= value <= high)):
             raise InputError(f"{name} must lie between {low:g} and {high:g}, not at {value:g}.")
-    rng = stream(checked.seed, "simulate", 0)
-    truth = draw_parameters(model, rng) | dict(fixed)
+    truth |= fixed
+    truth |= {name: float(x) for name, x in model.page_hazards(truth).items()} | dict(fixed)
     people = draw_respondents(model, truth, checked.respondents, rng)
     counts = {
         "simulated_id": np.arange(1, checked.respondents + 1),

@@ -76,6 +76,7 @@ class DropoutStudy:
             for page in self.model.watched_pages
         }
         histogram = Histogram.of(data["answered"])
+        derived |= self.model.page_hazards(values)
         return derived | {"log_likelihood": log_likelihood(self.model, values, histogram)}
 
     def sketch(self, data: Data) -> dict[str, Array]:

@@ -118,3 +118,12 @@ class Trial(Fit):
     log_evidence: Array  # NaN if it was withheld
     by_sampling: Array  # our estimate, also where the user's function gave the log evidence
     troubles: tuple[str, ...]  # why it lacks a figure, or nothing
+
+
+@dataclass(frozen=True)
+class Chain(Fit):
+    """One chain of a fit to real data, with whatever the subject computed from its draws."""
+
+    draws: Values  # (draw, ...)
+    divergences: int
+    predictions: Values

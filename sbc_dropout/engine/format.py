@@ -17,6 +17,7 @@ from sbc_dropout.engine.arrays import pack, pack_draws, unpack, unpack_draws
 from sbc_dropout.engine.fit import (
     NO_EVIDENCE,
     Bars,
+    Chain,
     CheckedBlock,
     FailedFit,
     Fit,
@@ -69,6 +70,9 @@ def encode(fit: Fit) -> Row:
             return row("checked", details, _to_bytes(fit.tally.sums))
         case ModelFit():
             return row("model", _model_details(fit), b"", _model_arrays(fit))
+        case Chain():
+            details = {"divergences": fit.divergences}
+            return row("chain", details, pack(fit.predictions), pack(fit.draws))
         case Trial():
             details = {name: getattr(fit, name) for name in ("true_model", "is_clear", "troubles")}
             figures = np.array([fit.elpd, fit.log_evidence, fit.by_sampling])
@@ -89,6 +93,9 @@ def decode(row: Row) -> Fit:
             return CheckedBlock(row.simulation, row.seconds, Tally(**details, sums=sums))
         case "model":
             return _model_fit(row, details)
+        case "chain":
+            draws, predictions = unpack(row.draws), unpack(row.scores)
+            return Chain(row.simulation, row.seconds, draws, details["divergences"], predictions)
         case "trial":
             elpd, log_evidence, by_sampling = np.frombuffer(row.scores, "<f8").reshape(3, -1)
             return Trial(

@@ -62,8 +62,9 @@ def make_refillable(original: pm.Model, example: Data, conditioning_data: Data) 
 
 def _keep_terms(model: pm.Model, example: Array) -> pt.TensorVariable:
     """Restates the one outcome as a potential, with a switch for each term."""
-    kept, outcome = pytensor.shared(example, KEPT, shape=example.shape), model.observed_RVs.pop()
-    value = pt.as_tensor(model.rvs_to_values[outcome]).astype(outcome.dtype)
+    kept = pytensor.shared(example, KEPT, shape=example.shape)
+    (terms,) = model.logp(model.observed_RVs, sum=False)
+    model.observed_RVs.clear()
     with model:
-        pm.Potential(KEPT, pt.switch(kept, pm.logp(outcome, value, warn_rvs=False), 0.0))
+        pm.Potential(KEPT, pt.switch(kept, terms, 0.0))
     return kept

@@ -14,6 +14,7 @@ from sbc_dropout.core.records import Array, LogEvidence
 from sbc_dropout.stats.diagnostics import efficiency
 
 LARGEST_ERROR = 0.2  # Beyond it, so few draws overlap that the error itself is unsure.
+_GOOD_ERROR, _MORE_PROPOSALS = 0.01, 7  # proposals a draw, added where the error is larger
 _SHRINKAGES = (0.0, 0.01, 0.1, 0.3, 0.6, 0.9)
 _DRAWS_A_DIMENSION = 4  # that a proposal with correlations needs
 
@@ -50,13 +51,10 @@ def _estimate(
         return np.nan, np.inf
     root = _correlation_root((flat - centre) / scale)
     offsets = draws.reshape(-1, size) - centre
-    noise = rng.standard_normal(offsets.shape)
     log_volume = np.log(scale).sum() + size / 2 * np.log(2 * np.pi)
-    if root is None:
-        standard, proposed = offsets / scale, noise * scale
-    else:
-        standard = solve_triangular(root, (offsets / scale).T, lower=True).T
-        proposed = noise @ root.T * scale
+    standard = offsets / scale
+    if root is not None:
+        standard = solve_triangular(root, standard.T, lower=True).T
         log_volume += np.log(np.diag(root)).sum()
 
     def log_ratios(steps: Array, in_units: Array) -> Array:
@@ -65,8 +63,15 @@ def _estimate(
         mirrored = np.logaddexp(*np.where(np.isnan(both), -np.inf, both)) - np.log(2)
         return mirrored + log_volume + np.sum(in_units**2, axis=1) / 2
 
-    at_draws = log_ratios(offsets, standard).reshape(draws.shape[:2])
-    return _solve(at_draws, log_ratios(proposed, noise))
+    def propose() -> Array:
+        noise = rng.standard_normal(offsets.shape)
+        return log_ratios((noise if root is None else noise @ root.T) * scale, noise)
+
+    at_draws, at_proposals = log_ratios(offsets, standard).reshape(draws.shape[:2]), propose()
+    value, error = _solve(at_draws, at_proposals)
+    if not _GOOD_ERROR < error < 3 * LARGEST_ERROR:
+        return value, error
+    return _solve(at_draws, np.hstack([at_proposals, *(propose() for _ in range(_MORE_PROPOSALS))]))
 
 
 def _correlation_root(standard: Array) -> Array | None:
@@ -88,15 +93,15 @@ def _correlation_root(standard: Array) -> Array | None:
 
 
 def _solve(at_draws: Array, at_proposals: Array) -> tuple[float, float]:
-    """From the log ratios of the density to the proposal, at as many points of each."""
+    """From the log ratios of the density to the proposal, at points of each."""
 
     def surplus(value: float) -> float:
-        return float(expit(at_proposals - value).mean() - expit(value - at_draws).mean())
+        return float(expit(at_proposals - value).sum() - expit(value - at_draws).sum())
 
     low, high = at_draws.min() - 30, at_draws.max() + 30
     if not (np.isfinite([low, high]).all() and surplus(low) > 0 > surplus(high)):
         return np.nan, np.inf
     value = brentq(surplus, low, high, xtol=1e-6)
     proposed, drawn = expit(at_proposals - value), expit(value - at_draws)
-    spread = proposed.var() + drawn.var() / efficiency(drawn)
-    return value, float(np.sqrt(spread / drawn.size) / drawn.mean())
+    spread = proposed.size * proposed.var() + drawn.size * drawn.var() / efficiency(drawn)
+    return value - np.log(proposed.size / drawn.size), float(np.sqrt(spread) / drawn.sum())

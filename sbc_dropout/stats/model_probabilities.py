@@ -106,10 +106,12 @@ def _common_error(chances: Array, is_true: Array) -> float:
 def _score_level(chances: Array, true: Array) -> tuple[float, float]:
     """How often true models drawn from the probabilities score as low as these, and as high."""
     logs, rng = np.log(chances.clip(1e-30)), np.random.default_rng(0)
+    seen, means = logs[np.arange(len(true)), true].sum(), np.sum(chances * logs, axis=1)
+    if (seen - means.sum()) ** 2 < np.sum(chances * logs**2) - means @ means:
+        return 0.5, 0.5  # Within one SD, no count is needed.
     scores = np.zeros(_RELABELLINGS)
     for row, log in zip(chances, logs, strict=True):
         scores += log[rng.choice(len(row), _RELABELLINGS, p=row / row.sum())]
-    seen = logs[np.arange(len(true)), true].sum()
     tails = np.sum(scores <= seen + 1e-6), np.sum(scores >= seen - 1e-6)
     return (1 + tails[0]) / (1 + _RELABELLINGS), (1 + tails[1]) / (1 + _RELABELLINGS)
 

@@ -36,6 +36,10 @@ def matching(header: Sequence[str], pattern: str) -> list[int]:
 
 def count_matching(header: Sequence[str], patterns: Sequence[str]) -> int:
     """Roughly, and in time that does not grow with names × columns."""
+    patterns = [
+        *patterns,
+        *(end for pattern in patterns for pair in _ends(pattern) for end in pair),
+    ]
     names = {composed(pattern.strip()).casefold() for pattern in patterns}
     wild = [_compiled(name).fullmatch for name in names if re.search(r"[*?]", name)]
     return sum(
@@ -44,8 +48,29 @@ def count_matching(header: Sequence[str], patterns: Sequence[str]) -> int:
     )
 
 
+def _ends(pattern: str) -> list[tuple[str, str]]:
+    """The ways to read it as first:last, since a name may hold a colon too."""
+    return [(pattern[: at.start()], pattern[at.end() :]) for at in re.finditer(":", pattern)]
+
+
+def _in_range(header: Sequence[str], pattern: str) -> list[int]:
+    for first, last in _ends(pattern):
+        starts, ends = (_with_parts(header, name) for name in (first, last))
+        if starts and ends and starts[0] > ends[-1]:
+            raise InputError(f"in the range '{pattern}', '{last}' comes before '{first}'.")
+        if starts and ends:
+            return list(range(starts[0], ends[-1] + 1))
+    return []
+
+
+def _with_parts(header: Sequence[str], name: str) -> list[int]:
+    """A question, and the columns that a two-row header names after it."""
+    return matching(header, name) + matching(header, f"{name.strip()} [*]")
+
+
 def find_columns(header: Sequence[str], pattern: str) -> list[int]:
-    if not (found := matching(header, pattern)):
+    """By name, by pattern or as a range."""
+    if not (found := matching(header, pattern) or _in_range(header, pattern)):
         hint = nearest(pattern, filter(None, header)).replace("Valid:", "Its columns start:")
         raise InputError(f"no column matches '{pattern}'. {hint[:400]}")
     return found

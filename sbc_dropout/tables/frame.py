@@ -1,6 +1,7 @@
 """A table of covariates and outcomes, as named arrays."""
 
 from collections import Counter
+from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
 
@@ -36,6 +37,12 @@ def read_columns(path: Path, sheet: str | None = None) -> Columns:
             values[name], merged = _typed(name, column, commas)
             account += [f"Read '{one}' as '{other}' in '{name}'." for one, other in merged[:5]]
         return Columns(values, account)
+
+
+def read_column(name: str, texts: Mapping[int, str]) -> Array:
+    """From its cells by row: numbers, booleans or text."""
+    column = _present(name, pd.Series(texts, dtype="str"))
+    return _typed(name, column, _needs_decimal_comma(column))[0]
 
 
 def _present(name: str, column: pd.Series) -> pd.Series:

@@ -14,6 +14,7 @@ import pandas as pd
 from sbc_dropout.core import limits
 from sbc_dropout.core.errors import InputError
 from sbc_dropout.tables import margins
+from sbc_dropout.tables.cells import to_number
 from sbc_dropout.tables.rows import Reading, is_text, readings
 
 _HEAD_ROWS = 60
@@ -132,6 +133,9 @@ def find_table(
     if len(tables) > 1 and not is_text(source):
         raise InputError("several of its sheets or tables hold data. Name one, as FILE:SHEET.")
     header, below = best.head[best.row], best.head[best.row + 1 :]
+    has_second_row = bool(below) and _names_the_parts(header, below[0])
+    if has_second_row:
+        header = _with_parts(header, below.pop(0))
     header = header[: max(i for i, name in enumerate(header) if name) + 1]
     imports = [i for i, row in enumerate(below[:4]) if any("ImportId" in cell for cell in row)]
     filled = [row for row in below if any(row)]
@@ -139,7 +143,7 @@ def find_table(
         header,
         len(best.head[best.row]),
         best.reading,
-        first_row=best.row + 2 + (imports[0] + 1 if imports else 0),
+        first_row=best.row + 2 + has_second_row + (imports[0] + 1 if imports else 0),
         # With one column, a second cell is more likely the far side of a decimal comma.
         row_names=len(header) > 1
         and bool(filled)
@@ -147,6 +151,24 @@ def find_table(
         and len({row[0] for row in filled}) == len(filled),
         qualtrics=bool(imports),
     )
+
+
+def _names_the_parts(header: list[str], second: list[str]) -> bool:
+    """As SurveyMonkey writes it: a question once, and under it a word for each of its columns."""
+    if len(second) != len(header) or second[0] or not header[0]:
+        return False
+    parts = [part for name, part in zip(header, second, strict=True) if not name and part]
+    return bool(parts or {"Response", "Open-Ended Response"} & set(second)) and not all(
+        to_number(part) is not None for part in second if part
+    )
+
+
+def _with_parts(header: list[str], second: list[str]) -> list[str]:
+    questions = pd.Series(header).replace("", None).ffill()
+    return [
+        name or (part and f"{question} [{part}]")
+        for name, question, part in zip(header, questions, second, strict=True)
+    ]
 
 
 def _find_header(

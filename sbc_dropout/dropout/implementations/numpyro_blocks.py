@@ -1,4 +1,4 @@
-"""All six summed-out models in NumPyro, with a gradient that visits only the occupied cells."""
+"""All the summed-out models in NumPyro, with a gradient that visits only the occupied cells."""
 
 import math
 from collections.abc import Callable
@@ -55,8 +55,9 @@ def _log_page_weights(model: Model, values: Named) -> jax.Array:
             log_stay = -jnp.diff(jnp.exp(jnp.clip(exponent, -600, 600)), prepend=0.0)
             log_quit = jnp.log(-jnp.expm1(jnp.minimum(log_stay, -1e-300)))
         else:
-            hazards = jnp.array([values[name] for name in model.page_parameters])
-            log_stay, log_quit = jnp.log1p(-hazards), jnp.log(hazards)
+            usual, *shifts = (values[name] for name in model.page_parameters)
+            logits = jnp.log(usual) - jnp.log1p(-usual) + jnp.array(shifts)
+            log_stay, log_quit = log_sigmoid(-logits), log_sigmoid(logits)
         log_weights = jnp.append(0.0, jnp.cumsum(log_stay)) + jnp.append(log_quit, 0.0)
     if model.stop_page is None:
         return log_weights

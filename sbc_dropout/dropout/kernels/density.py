@@ -46,8 +46,11 @@ def log_quit_at(values: Array, target: Target) -> Array:
             log_stay = -(((page + 1) / values[1]) ** values[0]) - log_reached
             log_stay = -np.inf if math.isnan(log_stay) else log_stay
             log_quit = np.log(-math.expm1(log_stay))
-        elif target.page_law == FREE or page == 0:
-            log_quit, log_stay = np.log(values[page]), np.log1p(-values[page])
+        elif target.page_law == FREE:
+            logit = np.log(values[0]) - np.log1p(-values[0]) + values[page + 1]
+            log_quit, log_stay = log_sigmoid(logit), log_sigmoid(-logit)
+        elif page == 0:
+            log_quit, log_stay = np.log(values[0]), np.log1p(-values[0])
         result[page] = log_reached + log_quit
         log_reached += log_stay
     result[-1] = log_reached

@@ -26,6 +26,7 @@ from sbc_dropout.dropout.tuned.sampler import make_fitter
 from sbc_dropout.stats.bridge import bridge
 
 _CURVE_DRAWS = 500
+_MOST_TEMPERED = 6  # parameters; beyond them it would take far longer than the fit
 
 
 class DropoutModel:
@@ -72,7 +73,8 @@ class DropoutModel:
         constant = log_prior_constant(target)
         points = to_points(self._model, posterior.draws)
         found = bridge(points, lambda x: density.log_posteriors(x, target) + constant, rng)
-        return tempered_evidence(target, rng) if found.withheld else found
+        can_temper = len(self._model.parameters) <= _MOST_TEMPERED
+        return tempered_evidence(target, rng) if found.withheld and can_temper else found
 
     def normalise(self, integral: LogEvidence, posterior: Posterior, data: Data) -> LogEvidence:
         return integral
@@ -95,6 +97,8 @@ class DropoutModel:
         if model.parts.pages == "weibull":
             for values in (draws, prior):
                 values["theta"] = mean_hazard(values["a"], values["b"], model.survey.pages)
+        for values in (draws, prior):
+            values |= model.page_hazards(values)
         curves = _curves(model, matrix[rng.permutation(len(matrix))[:_CURVE_DRAWS]])
         observed = np.bincount(data["answered"], minlength=model.survey.items + 1)[1:]
         check = check_histogram(observed, curves.pop("chances"), rng)

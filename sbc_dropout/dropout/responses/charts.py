@@ -9,6 +9,7 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from sbc_dropout.core.records import Array
 from sbc_dropout.dropout.responses.results import AnalysisResults, SurveyFit
+from sbc_dropout.dropout.responses.wording import is_sound
 from sbc_dropout.report.panels import GUIDE, Chart, Panel, Row, colour, draw_row, log_axis, span
 
 type Lines = Mapping[str, tuple[str, Array]]  # label: colour, draws (draw, page)
@@ -89,7 +90,11 @@ def _curve_row(fits: Mapping[str, tuple[str, SurveyFit]]) -> Row:
 
 
 def page_chart(results: AnalysisResults, colours: Mapping[str, str]) -> Chart:
-    names = dict.fromkeys(name for name in (results.chosen, "free_hazard") if name in results.fits)
+    names = dict.fromkeys(
+        name
+        for name in (results.chosen, "free_hazard")
+        if name in results.fits and is_sound(results, name)
+    )
     beside = " Beside it, to the right, free_hazard lets every page differ." * (len(names) > 1)
     return Chart(
         "Page by page",
@@ -99,7 +104,11 @@ def page_chart(results: AnalysisResults, colours: Mapping[str, str]) -> Chart:
 
 
 def group_chart(results: AnalysisResults) -> Chart:
-    fits = {label: (colour(i), fit) for i, (label, fit) in enumerate(results.groups.items())}
+    """A fit that fails its check gets no curve."""
+    every = enumerate(results.groups.items())
+    fits = {label: (colour(i), fit) for i, (label, fit) in every if not fit.failed_checks}
+    if not fits:
+        return Chart("Groups", f"{results.chosen} fails its check in every group.", [])
     row, (first, *others) = _curve_row(fits), fits
     gaps = {k: (fits[k][0], fits[k][1].retention - fits[first][1].retention) for k in others}
     if gaps:

@@ -1,9 +1,8 @@
-"""A response file as the number of items that each person answered."""
+"""A response file as the items that each person answered, or as their number."""
 
 import re
-from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, field
 from itertools import chain, islice
 from pathlib import Path
 
@@ -13,24 +12,31 @@ import pandas as pd
 from sbc_dropout.core import limits
 from sbc_dropout.core.errors import InputError
 from sbc_dropout.core.records import Array
+from sbc_dropout.dropout.responses import markers
+from sbc_dropout.dropout.responses.cell_kinds import CellKinds, as_code
+from sbc_dropout.dropout.responses.items import Items, choose_columns, gather_items
+from sbc_dropout.dropout.responses.order import decide_order
 from sbc_dropout.dropout.settings import DataSection
 from sbc_dropout.dropout.survey import Survey
-from sbc_dropout.tables.cells import MISSING, check_cell, to_number, usual_spellings
-from sbc_dropout.tables.columns import count_matching, find_column, find_columns
+from sbc_dropout.tables.cells import check_cell, to_number, usual_spellings
+from sbc_dropout.tables.columns import count_matching, find_column
+from sbc_dropout.tables.frame import read_column
 from sbc_dropout.tables.header import Record, Table, find_table, naming
 
-_TYPED_TEXT = re.compile(
-    r"(.+?)(?:[_ ]\d+)?[_ ]TEXT|(.+?)\[(?:other|comment)\](?:\. .*)?", re.I | re.S
-)
-_QUALTRICS_OWN = re.compile(
-    r"Q_\D.*|.*_DO(_.*)?|.*_(First Click|Last Click|Page Submit|Click Count)"
-)
+BLANK = "(blank)"
+_SAMPLED_ROWS = 2000  # that show what each column holds
+type Texts = dict[int, str]  # one column's cells, by row
 
 
 @dataclass(frozen=True)
 class Responses:
-    rows: pd.DataFrame  # row (its number in the file), answered, people, and perhaps group
+    # row (its number in the file), answered, people, and perhaps group, finished and last_page
+    rows: pd.DataFrame
     account: list[str]  # what was read, in sentences
+    items: Items | None = None  # if their order is fixed
+    page_of: Array | None = None  # by item, from 0
+    covariates: dict[str, Array] = field(default_factory=dict)  # under the user's names
+    marker_hint: str = ""  # a setting that would use one of the file's own columns
 
     def starters(self, group: str | None = None) -> Array:
         """One count for each person who answered anything."""
@@ -49,7 +55,7 @@ class Responses:
         }
 
 
-def read_responses(data: DataSection, survey: Survey, folder: Path = Path()) -> Responses:
+def read_responses(data: DataSection, survey: Survey | None, folder: Path = Path()) -> Responses:
     source = data.path
     if not isinstance(source, pd.DataFrame):
         source = folder / Path(str(source)).expanduser()
@@ -60,99 +66,77 @@ def read_responses(data: DataSection, survey: Survey, folder: Path = Path()) -> 
         table = find_table(
             source, lambda row: count_matching(row, wanted), data.sheet, data.encoding
         )
-        responses = _read(table, data, survey)
-        if not responses.totals["respondents"]:
-            raise InputError("nobody in it answered anything, so there is nothing to fit.")
-    return responses
+        return _Reader(table, data).read(survey)
 
 
-def _read(table: Table, data: DataSection, survey: Survey) -> Responses:
-    weight, group = (name and find_column(table.header, name) for name in (data.weight, data.group))
-    if data.count:
-        counter: _Items | _Counts = _Counts(table, find_column(table.header, data.count))
-    else:
-        counter = _Items(table, data, apart=(weight, group))
-    numbers, answered, people, groups = [], [], [], []
-    for number, cells in counter.records():
-        count = counter.count(number, cells)
-        numbers.append(number)
-        answered.append(count)
-        people.append(_whole(table, number, cells, weight) if isinstance(weight, int) else 1)
-        if isinstance(group, int):
-            check_cell(cells[group], number, table.header[group])
-            groups.append(cells[group].strip() or "(blank)")
-    account = counter.account()  # First: an unstated missing code is why counts would be too high.
-    for number, count in zip(numbers, answered, strict=True):
-        if count > survey.items:
-            raise InputError(
-                f"row {number} has {count:,} answers, but the layout has only {survey.items:,} "
-                "items. Check the pages, the columns and the codes for a missing answer."
-            )
-    if sum(people) > limits.RESPONDENTS:
-        raise InputError(f"it is over the limit of {limits.RESPONDENTS:,} people.")
-    rows = pd.DataFrame({"row": numbers, "answered": answered, "people": people}, dtype=int)
-    if groups:
-        rows["group"] = _merge_spellings(groups)
-    return Responses(rows, [f"Read {len(rows):,} rows.", *account, *table.account()])
-
-
-def _merge_spellings(groups: list[str]) -> list[str]:
-    spellings = usual_spellings(groups)
-    if (count := len(set(spellings.values()))) > limits.GROUPS:
-        raise InputError(f"its {count:,} groups are over the limit of {limits.GROUPS}.")
-    return [spellings[name] for name in groups]
-
-
-def _whole(table: Table, number: int, cells: Sequence[str], column: int) -> int:
-    text = re.sub(r"(?<=\d)\s(?=\d{3}\b)", "", cells[column].strip())  # 1 295
-    if text.isascii() and text.isdigit() and len(text) < 15:
-        return int(text)
-    value, place = to_number(text), f"row {number}, column '{table.header[column]}'"
-    if re.fullmatch(r"[1-9]\d{0,2}[.,]\d{3}", text):
-        raise InputError(f"{place}: '{text}' may be thousands or a decimal. Write digits only.")
-    if value is None or value < 0 or not value.is_integer():
-        raise InputError(f"{place}: {text[:40]!r} is not a count. It must be whole, and 0 or more.")
-    return int(value)
-
-
-class _Counts:
-    """A column that already holds the counts."""
-
-    def __init__(self, table: Table, column: int) -> None:
-        self._table, self._column = table, column
-
-    def records(self) -> Iterator[Record]:
-        return self._table.records()
-
-    def count(self, number: int, cells: list[str]) -> int:
-        return _whole(self._table, number, cells, self._column)
-
-    def account(self) -> list[str]:
-        return [f"Counts came from the column '{self._table.header[self._column]}'."]
-
-
-class _Items:
-    """A wide table: one column an item, and perhaps others for text typed beside an item."""
-
-    def __init__(self, table: Table, data: DataSection, apart: Iterable[object]) -> None:
+class _Reader:
+    def __init__(self, table: Table, data: DataSection) -> None:
+        self._table, self._data = table, data
         header = table.header
-        chosen = sorted({i for name in data.items for i in find_columns(header, name)} - set(apart))
-        if table.qualtrics:
-            chosen = [i for i in chosen if not _QUALTRICS_OWN.fullmatch(header[i])]
-        if repeated := [name for name, n in Counter(header[i] for i in chosen).items() if n > 1]:
-            raise InputError(f"two item columns are named '{repeated[0]}'.")
-        self._table, self._chosen, self._stated = table, chosen, data.missing
-        self._typed = _typed_columns(header, chosen)
-        self._codes = {*MISSING, *(_code(code) for code in data.missing or ())}
-        self._missing: Counter[str] = Counter()
-        self._answers: set[str] = set()  # short ones, so that each is classified only once
-        self._negative: tuple[str, int] | None = None
-        self._positive = False
+        named = {x: getattr(data, x) for x in ("count", "weight", "group", "last_page")}
+        self._uses = {use: find_column(header, name) for use, name in named.items() if name}
+        self._finished_value = None
+        if data.finished:
+            self._uses["finished"], self._finished_value = markers.split_marker(
+                header, data.finished
+            )
+        self._covariates = {name: find_column(header, name) for name in data.covariates}
+        self._dropped = markers.rows_to_drop(table, data.drop)
+        apart = set(self._uses.values())
+        self._chosen = choose_columns(table, data.items, data.exclude, apart) if data.items else {}
+        self._kinds = CellKinds([header[i] for i in self._chosen], data.missing)
+        self._sample: list[set[str]] = [set() for _ in self._chosen]
+        self._texts: dict[int, Texts] = {i: {} for i in (*apart, *self._covariates.values())}
 
-    def records(self) -> Iterator[Record]:
+    def read(self, survey: Survey | None) -> Responses:
+        rows = self._describe_people(self._take_records())
+        if "count" in self._uses:
+            column = self._uses["count"]
+            answered = np.array(self._whole_numbers(column), dtype=int)
+            account = [f"Counts came from the column '{self._table.header[column]}'."]
+            items = None
+        else:
+            sample = [
+                {x.strip() for x in texts if not self._kinds.is_missing(x)}
+                for texts in self._sample
+            ]
+            items = gather_items(self._table, self._chosen, self._kinds.finish(), sample)
+            answered, account = items.answers.sum(axis=1), self._describe_items(items)
+        rows.insert(1, "answered", answered)
+        if not (answered * rows["people"]).any():
+            raise InputError("nobody in it answered anything, so there is nothing to fit.")
+        account = [f"Read {len(rows):,} rows.", *account, *self._table.account()]
+        order = items and decide_order(items, survey, self._data.order, len(self._chosen))
+        if not (order and order.is_fixed):
+            assert survey is not None
+            self._check_counts(rows, survey)
+            return Responses(rows, [*account, order.said] if order else account)
+        covariates = {name: self._covariate(name, i) for name, i in self._covariates.items()}
+        hint = markers.suggest_marker(self._table.header)
+        return Responses(rows, [*account, order.said], order.items, order.page_of, covariates, hint)
+
+    def _take_records(self) -> list[int]:
+        """Returns the rows' numbers."""
+        numbers, chosen = [], list(self._chosen)
+        for number, cells in self._records():
+            if any(as_code(cells[i]) in values for i, values in self._dropped.items()):
+                self._table.skipped["preview, spam or dropped"] += 1
+                continue
+            numbers.append(number)
+            answers = [cells[i] for i in chosen]
+            self._kinds.add_row(number, answers)
+            for column, texts in self._texts.items():
+                texts[number] = cells[column].strip()
+            for seen, text in (
+                zip(self._sample, answers, strict=True) if len(numbers) <= _SAMPLED_ROWS else ()
+            ):
+                seen.add(text[:80])
+        return numbers
+
+    def _records(self) -> Iterator[Record]:
         records = self._table.records(keep_blank=len(self._chosen) == len(self._table.header))
         head = list(islice(records, 50))
-        if head and self._is_wording(head[0][1], [cells for _, cells in head[1:]]):
+        if head and self._chosen and self._is_wording(head[0][1], [cells for _, cells in head[1:]]):
             self._table.skipped["second header"] += 1
             del head[0]
         return chain(head, records)
@@ -160,82 +144,89 @@ class _Items:
     def _is_wording(self, first: list[str], others: list[list[str]]) -> bool:
         """Whether the first record is a second header, such as the questions' wording."""
         top = [first[i].strip() for i in self._chosen]
-        if not all(text and to_number(text) is None and not self._absent(text) for text in top):
+        if not all(
+            text and to_number(text) is None and not self._kinds.is_missing(text) for text in top
+        ):
             return False
         below = {cells[i].strip() for cells in others for i in self._chosen}
         numbers = {text for text in below if to_number(text) is not None}
-        numeric = all(text in numbers or self._absent(text) for text in below)
+        numeric = all(text in numbers or self._kinds.is_missing(text) for text in below)
         squeezed = zip(map(_letters, first), map(_letters, self._table.header), strict=False)
         return (numeric and bool(numbers)) or any(a and a == b for a, b in squeezed)
 
-    def _absent(self, text: str) -> bool:
-        return _code(text) in self._codes
-
-    def count(self, number: int, cells: list[str]) -> int:
-        values = [cells[i] for i in self._chosen]
-        count = len(values)
-        for text in set(values) - self._answers:
-            if text in self._missing or self._absent(text):
-                times = values.count(text)
-                self._missing[text] += times
-                count -= times
-            else:
-                check_cell(text, number, self._table.header[self._chosen[values.index(text)]])
-                self._note_answer(text, number)
-        for columns in self._typed:
-            count -= max(0, sum(cells[i] not in self._missing for i in columns) - 1)
-        return count
-
-    def _note_answer(self, text: str, number: int) -> None:
-        value = to_number(text.strip())
-        if value is not None and value < 0:
-            self._negative = self._negative or (text.strip(), number)
-        else:
-            self._positive = True
-        if len(text) < 40 and len(self._answers) < 10_000:
-            self._answers.add(text)
-
-    def account(self) -> list[str]:
-        if self._negative and self._positive and self._stated is None:
-            code, number = self._negative
-            raise InputError(
-                f"row {number} has the code {code} among positive answers. If it means no answer, "
-                f"set `missing: [{code}]` (--missing={code}); if it is an answer, set "
-                "`missing: []` (--missing with no value)."
+    def _describe_people(self, numbers: list[int]) -> pd.DataFrame:
+        header, uses = self._table.header, self._uses
+        people = self._whole_numbers(uses["weight"]) if "weight" in uses else [1] * len(numbers)
+        if sum(people) > limits.RESPONDENTS:
+            raise InputError(f"it is over the limit of {limits.RESPONDENTS:,} people.")
+        rows = pd.DataFrame({"row": numbers, "people": people}, dtype=int)
+        if (i := uses.get("group")) is not None:
+            rows["group"] = _as_labels(header[i], self._texts[i])
+        if (i := uses.get("finished")) is not None:
+            rows["finished"] = markers.read_finished(
+                header[i], self._texts[i], self._finished_value
             )
-        names = [self._table.header[i].partition(". ")[0] for i in self._chosen]
-        if not names:
-            raise InputError("no item column is left besides the group and the weight.")
-        extra = sum(len(columns) - 1 for columns in self._typed)
-        typed = f" {extra} of them hold typed text and count as part of another." if extra else ""
-        kinds: Counter[str] = Counter()
-        for text, times in self._missing.items():
-            kinds[f"'{text.strip()}'" if text.strip() else "empty cells"] += times
-        missing = ", ".join(f"{kind} ({times:,})" for kind, times in sorted(kinds.items()))
-        return [
-            f"Item columns: {len(names):,}, from '{names[0]}' to '{names[-1]}'.{typed}",
-            f"Counted as missing: {missing or 'nothing'}.",
-        ]
+        if (i := uses.get("last_page")) is not None:
+            rows["last_page"] = markers.read_pages(header[i], self._texts[i])
+        return rows
+
+    def _whole_numbers(self, column: int) -> list[int]:
+        name = self._table.header[column]
+        return [_whole(text, row, name) for row, text in self._texts[column].items()]
+
+    def _covariate(self, name: str, column: int) -> Array:
+        """A baseline makes levels of a column of numbers."""
+        texts = {k: "" if self._kinds.is_missing(x) else x for k, x in self._texts[column].items()}
+        if self._data.covariates[name] is None:
+            values = read_column(self._table.header[column], texts)
+            if values.dtype.kind in "iuf":
+                return values.astype(float)
+        return np.array(_as_labels(self._table.header[column], texts), dtype=object)
+
+    def _describe_items(self, items: Items) -> list[str]:
+        columns = (
+            f"Item columns: {len(self._chosen):,}, from '{items.names[0]}' to '{items.names[-1]}'."
+        )
+        if len(items.names) < len(self._chosen):
+            columns += f" They hold {len(items.names):,} items: boxes and typed text count once."
+        return [columns, self._kinds.describe_missing()]
+
+    def _check_counts(self, rows: pd.DataFrame, survey: Survey) -> None:
+        for name in ("finished", "last_page", "covariates"):
+            if getattr(self._data, name):
+                raise InputError(
+                    f"`{name}` needs `items` in a fixed order. The count models take a `group`."
+                )
+        for number, count in rows.loc[
+            rows["answered"] > survey.items, ["row", "answered"]
+        ].to_numpy():
+            raise InputError(
+                f"row {number} has {count:,} answers, but the layout has only {survey.items:,} "
+                "items. Check the pages, the columns and the codes for a missing answer."
+            )
+
+
+def _as_labels(name: str, texts: Texts) -> list[str]:
+    for row, text in texts.items():
+        check_cell(text, row, name)
+    labels = [text or BLANK for text in texts.values()]
+    spellings = usual_spellings(labels)
+    if (count := len(set(spellings.values()))) > limits.GROUPS:
+        raise InputError(f"the {count:,} groups in '{name}' are over the limit of {limits.GROUPS}.")
+    return [spellings[label] for label in labels]
+
+
+def _whole(cell: str, number: int, column: str) -> int:
+    text = re.sub(r"(?<=\d)\s(?=\d{3}\b)", "", cell)  # 1 295
+    if text.isascii() and text.isdigit() and len(text) < 15:
+        return int(text)
+    value, place = to_number(text), f"row {number}, column '{column}'"
+    if re.fullmatch(r"[1-9]\d{0,2}[.,]\d{3}", text):
+        raise InputError(f"{place}: '{text}' may be thousands or a decimal. Write digits only.")
+    if value is None or value < 0 or not value.is_integer():
+        raise InputError(f"{place}: {text[:40]!r} is not a count. It must be whole, and 0 or more.")
+    return int(value)
 
 
 def _letters(text: str) -> str:
     return re.sub(r"\W", "", text).casefold()
-
-
-def _code(text: str) -> str | float:
-    """So that −9, -9 and -9.0 are one code."""
-    value = to_number(text.strip())
-    return text.strip().casefold() if value is None else value
-
-
-def _typed_columns(header: Sequence[str], chosen: Sequence[int]) -> list[list[int]]:
-    """Sets of columns that make up one item, such as Q3 and Q3_6_TEXT."""
-    by_name = {header[i].partition(". ")[0].casefold(): i for i in chosen}
-    sets: dict[int, list[int]] = {}
-    for i in chosen:
-        if match := _TYPED_TEXT.fullmatch(header[i]):
-            owners = header[i][: -len("_TEXT")], match[1] or match[2]
-            owner = next((by_name[o.casefold()] for o in owners if o.casefold() in by_name), None)
-            if owner is not None:
-                sets.setdefault(owner, [owner]).append(i)
-    return list(sets.values())

@@ -1,16 +1,25 @@
 """What an analysis finds."""
 
 from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
 from sbc_dropout.calibration.results import Results
-from sbc_dropout.comparison.results import ComparisonResults, FittedModel
+from sbc_dropout.comparison.results import ComparisonResults, FittedModel, Run
 from sbc_dropout.core.records import Array
+from sbc_dropout.dropout.breakoff.findings import Breakoff
+from sbc_dropout.dropout.breakoff.job import NAME
+from sbc_dropout.dropout.breakoff.wording import answers, cautions
 from sbc_dropout.dropout.models import Model
 from sbc_dropout.dropout.responses.predictive import Check
 from sbc_dropout.dropout.responses.reading import Responses
+from sbc_dropout.report.shown import ShownAsTable
+
+if TYPE_CHECKING:
+    import xarray as xr
 
 
 @dataclass(frozen=True)
@@ -42,6 +51,17 @@ class SurveyFit(FittedModel):
         return self.last_page[:, ::-1].cumsum(axis=1)[:, ::-1]
 
     @property
+    def remaining(self) -> Array:
+        """(draw, page): the share of starters who go on after the page, or finish."""
+        return np.column_stack([self.retention[:, 1:], self.retention[:, -1]])
+
+    @property
+    def worst_pages(self) -> list[int]:
+        """From 0. Only a model with a hazard for each page can learn them from the data."""
+        losses = self.last_page[:, :-1].mean(axis=0)
+        return np.argsort(-losses)[:3].tolist() if self.model.parts.pages == "free" else []
+
+    @property
     def hazard(self) -> Array:
         """(draw, page but the last): the chance to quit after a page, for those who reach it."""
         return (self.last_page / np.maximum(self.retention, 1e-300))[:, :-1]
@@ -49,11 +69,14 @@ class SurveyFit(FittedModel):
 
 @dataclass(frozen=True, repr=False)
 class AnalysisResults(ComparisonResults):
+    """The count models, and the break-off beside them if the order of items is fixed."""
+
     fits: dict[str, SurveyFit]
     responses: Responses
     groups: dict[str, SurveyFit]  # the chosen model, fitted to each group
     differences: pd.DataFrame  # each group less the first
     posterior_sbc: Results | None
+    breakoff: Breakoff | None
 
     @property
     def unmet(self) -> list[str]:
@@ -73,3 +96,56 @@ class AnalysisResults(ComparisonResults):
         by_count = pd.DataFrame(fit.latents, columns=[*columns, "p_instructed_stop"])
         by_count.index += 1
         return rows.assign(model=name).join(by_count, on="answered")
+
+
+@dataclass(frozen=True, repr=False)
+class BreakoffResults(ShownAsTable):
+    """A survey in a fixed order, under the break-off model alone."""
+
+    breakoff: Breakoff
+    responses: Responses
+    run: Run
+    folder: Path
+    chosen: str = NAME
+
+    @property
+    def unmet(self) -> list[str]:
+        return []
+
+    @property
+    def models(self) -> pd.DataFrame:
+        found = self.breakoff
+        row = {
+            "converged": found.converged,
+            "fits_data": found.fits_data,
+            "check_p_value": found.check.p_value if found.chains else np.nan,
+            "divergences": sum(chain.divergences for chain in found.chains),
+        }
+        return pd.DataFrame(row, pd.Index([NAME], name="model"))
+
+    @property
+    def parameters(self) -> pd.DataFrame:
+        return pd.concat({NAME: self.breakoff.parameters}, names=["model"])
+
+    def to_datatree(self, model: str | None = None) -> "xr.DataTree":
+        from arviz_base import from_dict
+
+        return from_dict({"posterior": self.breakoff.draws})
+
+    def respondents(self) -> pd.DataFrame:
+        """For each input row, the last item answered and P(finished). Blank for non-starters."""
+        design = self.breakoff.design
+        names = np.array([*design.items.names, None], dtype=object)
+        return self.responses.rows.assign(
+            model=NAME,
+            last_item=names[design.last_answer],
+            p_finished=self.breakoff.chance_finished,
+        )
+
+    @property
+    def headline(self) -> pd.DataFrame:
+        return self.breakoff.worst.set_index("step")
+
+    @property
+    def footnotes(self) -> list[str]:
+        return [*cautions(self.breakoff), *map(" ".join, answers(self.breakoff).items())]

@@ -8,11 +8,14 @@ import pandas as pd
 
 from sbc_dropout.calibration.results import Results
 from sbc_dropout.comparison.job import Job
-from sbc_dropout.comparison.pipeline import compare, fit_further
+from sbc_dropout.comparison.pipeline import compare, describe_run, fit_further
 from sbc_dropout.core.records import Array, Settings, Values
+from sbc_dropout.dropout.breakoff.design import Design
+from sbc_dropout.dropout.breakoff.findings import Breakoff
+from sbc_dropout.dropout.breakoff.fitting import fit_breakoff
 from sbc_dropout.dropout.models import Model
 from sbc_dropout.dropout.responses.reading import Responses
-from sbc_dropout.dropout.responses.results import AnalysisResults, SurveyFit
+from sbc_dropout.dropout.responses.results import AnalysisResults, BreakoffResults, SurveyFit
 from sbc_dropout.dropout.settings import Analysis, ComparedSurveys
 from sbc_dropout.engine.code import Builtin
 from sbc_dropout.engine.running import Engine
@@ -24,10 +27,30 @@ _CANDIDATE = Builtin(f"{__package__}.candidate", "DropoutModel")
 def analyse(
     settings: Analysis,
     responses: Responses,
+    observed: tuple[Design, pd.DataFrame] | None,
     name: str,
     folder: Path,
     engine: Engine,
     posterior_sbc: Results | None,
+) -> AnalysisResults | BreakoffResults:
+    """`observed` is the design and the life table of a survey in a fixed order."""
+    breakoff = None
+    if observed:
+        breakoff, reused = fit_breakoff(*observed, settings, engine)
+        if not settings.asks_for_count_models:
+            run = describe_run(name, settings.seed, settings.data.source, {}, reused)
+            return BreakoffResults(breakoff, responses, run, folder)
+    return _fit_counts(settings, responses, name, folder, engine, posterior_sbc, breakoff)
+
+
+def _fit_counts(
+    settings: Analysis,
+    responses: Responses,
+    name: str,
+    folder: Path,
+    engine: Engine,
+    posterior_sbc: Results | None,
+    breakoff: Breakoff | None,
 ) -> AnalysisResults:
     labels = responses.rows["group"].unique() if "group" in responses.rows else []
     groups = {label: counts for label in labels if (counts := responses.starters(label)).size}
@@ -59,6 +82,7 @@ def analyse(
         groups=by_group,
         differences=_differences(by_group),
         posterior_sbc=posterior_sbc,
+        breakoff=breakoff,
     )
 
 
@@ -94,7 +118,8 @@ def _differences(groups: Mapping[str, SurveyFit]) -> pd.DataFrame:
     """The groups are fitted apart, so differences of their draws are draws of the difference."""
 
     def values(fit: SurveyFit) -> Values:
-        return {"completion": fit.retention[:, -1]} | {k: x.ravel() for k, x in fit.draws.items()}
+        completion = {} if fit.failed_checks else {"completion": fit.retention[:, -1]}
+        return completion | {k: x.ravel() for k, x in fit.draws.items()}
 
     first, *others = groups or [""]
     baseline = values(groups[first]) if others else {}
@@ -102,5 +127,6 @@ def _differences(groups: Mapping[str, SurveyFit]) -> pd.DataFrame:
         (label, first, name, *np.quantile(x - baseline[name], (0.05, 0.5, 0.95)))
         for label in others
         for name, x in values(groups[label]).items()
+        if name in baseline
     ]
     return pd.DataFrame(rows, columns=["group", "baseline", "quantity", "low", "median", "high"])

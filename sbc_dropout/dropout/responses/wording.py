@@ -5,6 +5,7 @@ import numpy as np
 from sbc_dropout.calibration.wording import show_verdicts
 from sbc_dropout.comparison.wording import lead_sentence, show_ranking, unconverged, unsettled
 from sbc_dropout.core.records import Array
+from sbc_dropout.dropout.breakoff.wording import show_breakoff
 from sbc_dropout.dropout.responses.results import AnalysisResults, SurveyFit
 from sbc_dropout.report.wording import number
 
@@ -13,7 +14,8 @@ ABOUT = {
     "model2": "model1, with an instructed stop",
     "model3": "one chance to quit; answering changes with pages seen",
     "weibull": "model3, with a chance to quit that rises or falls",
-    "free_hazard": "a chance to quit for each page; answering as in model3",
+    "free_hazard": "a chance to quit for each page, shrunk to the others; answering as in model3",
+    "free_overdispersed": "free_hazard, where people differ in how much they skip",
     "overdispersed": "model3, where people differ in how much they skip",
 }
 
@@ -50,10 +52,20 @@ def estimates(fit: SurveyFit) -> list[str]:
         )
     if "rho" in draws:
         said.append(f"ρ: two answers of one person have a correlation of {_amount(draws['rho'])}.")
-    if survey.pages > 1:
-        worst = np.argsort(-fit.last_page[:, :-1].mean(axis=0))[:3]
-        losses = [f"page {page + 1}, {share(fit.last_page[:, page])}" for page in worst]
-        said.append(f"{share(fit.retention[:, -1])} of starters reach the last page.")
+    return said
+
+
+def is_sound(results: AnalysisResults, name: str) -> bool:
+    return bool(results.models.loc[name, ["converged", "fits_data"]].all())
+
+
+def claims(results: AnalysisResults) -> list[str]:
+    """How many finish and where they leave, under the chosen model. A fixed order shows that."""
+    fit = results.fits[results.chosen]
+    if results.breakoff or fit.model.survey.pages < 2 or not is_sound(results, results.chosen):
+        return []
+    said = [f"{share(fit.retention[:, -1])} of starters reach the last page."]
+    if losses := [f"page {k + 1}, {share(fit.last_page[:, k])}" for k in fit.worst_pages]:
         said.append(
             f"The largest losses, as shares of all starters, come after {'; '.join(losses)}."
         )
@@ -71,11 +83,12 @@ def cautions(results: AnalysisResults, name: str) -> list[str]:
             and not results.models["fits_data"].any()
             and name == results.chosen
         ):
-            opening = f"No model fits these data. {name} is the best, and it is still wrong."
+            opening = f"No model fits these data, {name} included."
         said.append(
             f"{opening} It puts {row['misplaced']:.1%} of people at the wrong count, where chance "
-            f"explains {row['misplaced_by_chance']:.1%}. Take its estimates as a rough "
-            "description; their intervals are too narrow."
+            f"explains {row['misplaced_by_chance']:.1%}. Its parameters are a rough "
+            "description with intervals that are too narrow, and it can't say where people left or "
+            "how many finished."
         )
     elif row["check_freedom"] < 2:
         said.append(
@@ -89,7 +102,7 @@ def cautions(results: AnalysisResults, name: str) -> list[str]:
             f"{name} has {row['size']} parameters, but the counts can settle only {free_cells}. "
             "They are not all identified, and the priors decide the rest."
         )
-    tied = results.models.index[results.models["tied"] & results.models["converged"]]
+    tied = results.models.index[results.models[["tied", "converged", "fits_data"]].all(axis=1)]
     finish = [float(np.median(results.fits[other].retention[:, -1])) for other in tied]
     if name == results.chosen and finish and np.ptp(finish) > _DISAGREEMENT:
         said.append(
@@ -103,15 +116,21 @@ def ranking_sentence(results: AnalysisResults) -> str:
     models, chosen = results.models, results.chosen
     if chosen == models.index[0]:
         return lead_sentence(models)
-    reason = "the simplest sound one of them" if models["tied"][chosen] else "the best that fits"
+    reason = (
+        "the simplest that ties with the best" if models["tied"][chosen] else "which fits the data"
+    )
     return f"{lead_sentence(models)} This page speaks of {chosen}, {reason}."
 
 
 def show_analysis(results: AnalysisResults) -> None:
     totals = "{respondents:,} people gave {answers:,} answers; non-starters: {non_starters:,}."
-    print(*results.responses.account, totals.format(**results.responses.totals), sep="\n")
+    if results.breakoff:
+        show_breakoff(results.breakoff)
+    else:
+        print(*results.responses.account, sep="\n")
+    print(totals.format(**results.responses.totals))
     show_ranking(results)
     print(*cautions(results, results.chosen), f"Under {results.chosen}:", sep="\n")
-    print(*estimates(results.fits[results.chosen]), sep="\n")
+    print(*estimates(results.fits[results.chosen]), *claims(results), sep="\n")
     if results.posterior_sbc:
         show_verdicts(results.posterior_sbc)

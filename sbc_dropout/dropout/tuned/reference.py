@@ -42,10 +42,12 @@ def sample_reference(
     return Posterior(to_values(model, points), doubted=True)
 
 
-def tempered_evidence(target: Target, rng: np.random.Generator, runs: int = 8) -> LogEvidence:
+def tempered_evidence(
+    target: Target, rng: np.random.Generator, runs: int = 8, effort: int = 1
+) -> LogEvidence:
     """Each run's evidence is unbiased, so they are averaged before the logarithm."""
     modes = explore(target, rng).modes
-    values = np.array([_temper(target, modes, PARTICLES, 4, rng)[1] for _ in range(runs)])
+    values = np.array([_temper(target, modes, PARTICLES, effort, rng)[1] for _ in range(runs)])
     error = float(values.std(ddof=1) / np.sqrt(runs))
     if not error <= LARGEST_ERROR:
         return LogEvidence(withheld=f"its estimate has not settled (± {error:.2g})")

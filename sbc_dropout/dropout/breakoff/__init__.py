@@ -1,0 +1,1 @@
+"""Where people left a survey whose items come in a fixed order."""

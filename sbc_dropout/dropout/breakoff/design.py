@@ -1,0 +1,210 @@
+"""From responses in a fixed order to the steps, ends and covariates that tables and model share."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from sbc_dropout.core.errors import InputError
+from sbc_dropout.core.records import Array
+from sbc_dropout.dropout.breakoff import cells
+from sbc_dropout.dropout.breakoff.cells import Cells, Layout, last_true
+from sbc_dropout.dropout.responses.items import Items
+from sbc_dropout.dropout.responses.reading import BLANK, Responses
+from sbc_dropout.experiment.fields import choose
+
+_FEWEST_PRESENT = 5
+_AMBIGUOUS = 0.04  # a share of starters whose end the file leaves open
+
+
+class Column(NamedTuple):
+    """One effect: of a level against the baseline, or of a number."""
+
+    covariate: str
+    level: str | None
+    baseline: str | None
+    values: Array  # by starter's row; a number is in SDs
+    scale: float = 1.0  # of a number
+
+
+@dataclass(frozen=True)
+class Design:
+    """Arrays are by row, non-starters included, unless they say otherwise."""
+
+    responses: Responses
+    items: Items
+    layout: Layout
+    last_answer: Array  # its item; −1 for none
+    step: Array  # the last that they are known to have reached; −1 for a non-starter
+    ending: Array
+    columns: list[Column]
+    account: list[str]
+
+    @property
+    def has_pages(self) -> bool:
+        return self.responses.page_of is not None
+
+    @cached_property
+    def people(self) -> Array:
+        return self.responses.rows["people"].to_numpy()
+
+    @cached_property
+    def is_starter(self) -> Array:
+        return self.last_answer >= 0
+
+    @cached_property
+    def is_finisher(self) -> Array:
+        """As the file shows it: by its marker, or else by an answer in the last step."""
+        by_answers = (self.ending == cells.UNKNOWN) & (self.step == self.layout.steps - 1)
+        return self.is_starter & (by_answers | (self.ending == cells.FINISHED))
+
+    @cached_property
+    def covariates(self) -> Array:
+        """(starter's row, column), centred."""
+        weights = self.people[self.is_starter]
+        centred = [x.values - np.average(x.values, weights=weights) for x in self.columns]
+        return np.reshape(centred, (len(centred), weights.size)).T
+
+    @cached_property
+    def cells(self) -> tuple[Cells, Array]:
+        """And each starter's cell."""
+        rows = (self.items.answers, self.people, self.step, self.ending)
+        answers, people, step, ending = (x[self.is_starter] for x in rows)
+        return cells.to_cells(answers, people, step, ending, self.covariates, self.layout)
+
+    @cached_property
+    def step_names(self) -> list[int | str]:
+        """A page's number, or the item that those who stopped in the step most often ended on."""
+        if self.has_pages:
+            return list(range(1, self.layout.steps + 1))
+        stopped = self.is_starter & ~self.is_finisher
+        ends = np.bincount(self.last_answer[stopped], self.people[stopped], len(self.items.names))
+        chosen = pd.Series(ends).groupby(self.layout.step_of).idxmax()
+        return [self.items.names[item] for item in chosen]
+
+    @property
+    def groups(self) -> dict[str, Array]:
+        """Each group's rows, the baseline first."""
+        if "group" not in self.responses.rows:
+            return {}
+        labels = self.responses.rows["group"].to_numpy()
+        return {label: labels == label for label in _in_order(labels)}
+
+
+def make_design(
+    responses: Responses, baselines: Mapping[str, str | None], group: str | None
+) -> Design:
+    items, rows = responses.items, responses.rows
+    assert items is not None
+    last_answer, page_of = last_true(items.answers), responses.page_of
+    finished, last_page, account = _read_markers(rows, page_of)
+    step_of = _find_steps(items, last_answer, finished) if page_of is None else page_of
+    step = np.where(last_answer >= 0, step_of[last_answer], -1)
+    ending = np.full(len(rows), cells.UNKNOWN)
+    if last_page is not None:
+        ending[last_page > 0] = cells.LEFT_THERE
+        step = np.where(step >= 0, np.maximum(step, last_page - 1), -1)
+    if finished is not None:
+        ending[ending == cells.UNKNOWN] = cells.UNFINISHED
+        ending[finished] = cells.FINISHED
+    elif last_page is not None:
+        ending[step == step_of[-1]] = cells.FINISHED
+    # Without a marker, a blank last page can't be told from one that was never reached.
+    has_marker, knows_end = finished is not None, finished is not None or last_page is not None
+    several = np.flatnonzero(np.bincount(step_of) > 1) if page_of is not None else np.zeros(0, int)
+    routable = several[(several > 0) & ((several < step_of[-1]) | knows_end)]
+    went_past = last_answer[:, None] > np.flatnonzero(items.is_sure)
+    is_sure = items.is_sure.copy()
+    is_sure[items.is_sure] = ~(went_past & ~items.answers[:, items.is_sure]).any(axis=0)
+    layout = Layout(step_of, is_sure & (not knows_end), routable, has_marker)
+    covariates = dict(responses.covariates)
+    if group and group.casefold() not in map(str.casefold, covariates):
+        covariates[group] = rows["group"].to_numpy(dtype=object)
+    is_starter = last_answer >= 0
+    columns = [
+        column
+        for name, values in covariates.items()
+        for column in _to_columns(name, values[is_starter], baselines.get(name))
+    ]
+    design = Design(responses, items, layout, last_answer, step, ending, columns, account)
+    if not knows_end:
+        _refuse_unticked_end(design)
+    return design
+
+
+def _read_markers(
+    rows: pd.DataFrame, page_of: Array | None
+) -> tuple[Array | None, Array | None, list[str]]:
+    """Who finished, and the last page where its numbers are the layout's."""
+    finished = rows["finished"].to_numpy() if "finished" in rows else None
+    if "last_page" not in rows:
+        return finished, None, []
+    pages = rows["last_page"].to_numpy()
+    if page_of is not None and pages.max() == page_of[-1] + 1:
+        return finished, pages, []
+    why = "no `pages` were given" if page_of is None else f"the layout has {page_of[-1] + 1}"
+    if finished is not None:
+        return finished, None, [f"`last_page` is not used: it goes up to {pages.max()}, and {why}."]
+    said = f"`last_page` goes up to {pages.max()} and {why}, so it only tells who finished."
+    return pages == pages.max(), None, [said]
+
+
+def _find_steps(items: Items, last_answer: Array, finished: Array | None) -> Array:
+    """An item that most people leave blank joins the step before it: who saw it can't be told."""
+    answers, count = items.answers, len(items.names)
+    known = (
+        last_answer
+        if finished is None
+        else np.where(finished & (last_answer >= 0), count, last_answer)
+    )
+    begins, previous = np.zeros(count, bool), 0
+    for item in range(1, count):
+        present = known > item
+        rate = answers[present, item].mean() if present.sum() >= _FEWEST_PRESENT else np.nan
+        is_common = answers[:, item].sum() >= np.sum(known >= previous) / 2
+        # A rare item with others after it, all answered by the same people, follows a great loss.
+        follows_loss = rate >= 0.8 and (item < count - 2 or finished is not None)
+        if (is_common and not rate < 0.5) or follows_loss or (items.is_sure[item] and not rate < 1):
+            begins[item], previous = True, item
+    return begins.cumsum()
+
+
+def _in_order(labels: Array) -> list[str]:
+    return sorted(set(labels), key=lambda label: (label == BLANK, label.casefold()))
+
+
+def _to_columns(name: str, values: Array, baseline: str | None) -> list[Column]:
+    if values.dtype.kind != "f":
+        levels = _in_order(values)
+        try:
+            first = levels[0] if baseline is None else choose(baseline, "baseline", levels)
+        except ValueError as error:
+            raise InputError(f"the covariate '{name}': {error}") from None
+        return [Column(name, x, first, 1.0 * (values == x)) for x in levels if x != first]
+    is_blank = np.isnan(values)
+    known = values[~is_blank]
+    if not known.size or not np.ptp(known):
+        raise InputError(f"the covariate '{name}' is the same for everyone who started.")
+    scale = float(np.ptp(known) if len(set(known)) == 2 else known.std())
+    number = Column(name, None, None, np.where(is_blank, 0, values - known.mean()) / scale, scale)
+    return [number, *[Column(name, BLANK, "any number", 1.0 * is_blank)] * bool(is_blank.any())]
+
+
+def _refuse_unticked_end(design: Design) -> None:
+    """REDCap writes 0 in a box whether it was left unticked or never reached."""
+    items, step_of = design.items, design.layout.step_of
+    last_shown = last_true(~items.is_zeros[None])[0]  # whose blanks are real
+    if last_shown == len(items.names) - 1 or not items.answers[:, last_shown + 1 :].any():
+        return
+    in_doubt = design.is_starter & (design.last_answer == last_shown)
+    is_alone = not design.has_pages or step_of[last_shown] < step_of[-1]
+    if is_alone and design.people[in_doubt].sum() > _AMBIGUOUS * design.people.sum():
+        setting = design.responses.marker_hint or "`finished`"
+        raise InputError(
+            f"{design.people[in_doubt].sum():,} people ticked nothing in the last question, "
+            f"'{items.names[-1]}'. Its boxes hold 0 whether it was skipped or never reached, so it "
+            f"is ambiguous whether they left. Name the export's own marker, as in {setting}."
+        )

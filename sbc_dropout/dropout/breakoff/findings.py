@@ -1,0 +1,235 @@
+"""The researcher's answers, from the file and the break-off model's draws."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from sbc_dropout.comparison.results import CHECK_LEVEL
+from sbc_dropout.core.records import Array, Values
+from sbc_dropout.dropout.breakoff.cells import FINISHED, UNKNOWN
+from sbc_dropout.dropout.breakoff.design import Column, Design
+from sbc_dropout.dropout.breakoff.observed import wilson
+from sbc_dropout.dropout.responses.predictive import Check, check_histogram
+from sbc_dropout.dropout.responses.reading import BLANK
+from sbc_dropout.engine.fit import Chain
+from sbc_dropout.stats.posterior import has_converged, summarise_posterior
+
+_SHARE_DRAWS = 8000
+_STANDS_OUT, _STRICT_Z = 1.5, 3.0  # times the usual hazard, at this many standard errors
+_WORST = 3
+
+
+class Interval(NamedTuple):
+    """With 90% limits."""
+
+    mean: float
+    low: float
+    high: float
+
+    @staticmethod
+    def around(centre: float, draws: Array) -> "Interval":
+        low, high = np.quantile(draws, (0.05, 0.95))
+        return Interval(float(centre), float(min(low, centre)), float(max(high, centre)))
+
+
+class Share(NamedTuple):
+    """Of the people in the file, with draws of the share among all people like them."""
+
+    hits: float
+    people: int
+    draws: Array
+
+    @staticmethod
+    def of(hits: Array, count: int, seed: int) -> "Share":
+        """`hits` has an entry for each of the model's draws, or a single one."""
+        each = np.resize(hits, _SHARE_DRAWS).clip(0, count)
+        draws = np.random.default_rng(seed).beta(each + 0.5, count - each + 0.5)
+        return Share(float(hits.mean()), count, draws)
+
+    @property
+    def interval(self) -> Interval:
+        return Interval.around(self.hits / self.people if self.people else np.nan, self.draws)
+
+    def less(self, other: "Share") -> Interval:
+        return Interval.around(self.interval.mean - other.interval.mean, self.draws - other.draws)
+
+
+class Group(NamedTuple):
+    start: Share  # of everyone
+    finish: Share  # of starters
+    finish_of_all: Share
+
+
+class Gain(NamedTuple):
+    """If one step lost only the usual share, and those saved went on as the others did."""
+
+    step: int | str
+    usual: float
+    finishers: float
+
+
+@dataclass(frozen=True)
+class Breakoff:
+    design: Design
+    table: pd.DataFrame  # the observed life table
+    chains: Sequence[Chain]  # none if the model ran out of time
+
+    @cached_property
+    def draws(self) -> Values:
+        """(chain, draw, ...)."""
+        names = self.chains[0].draws if self.chains else {}
+        return {name: np.array([chain.draws[name] for chain in self.chains]) for name in names}
+
+    def predicted(self, name: str) -> Array:
+        return np.concatenate([chain.predictions[name] for chain in self.chains])
+
+    @cached_property
+    def parameters(self) -> pd.DataFrame:
+        return summarise_posterior(self.draws, {}) if self.chains else pd.DataFrame()
+
+    @property
+    def converged(self) -> bool:
+        return bool(self.chains) and has_converged(self.parameters)
+
+    @cached_property
+    def last_answers(self) -> Array:
+        """People by the step of their last answer; then those who are marked as finished."""
+        design, steps = self.design, self.design.layout.steps
+        is_marked = (design.ending == FINISHED) & design.layout.has_marker
+        place = np.where(is_marked, steps, design.layout.step_of[design.last_answer])
+        return np.bincount(place, design.people * design.is_starter, steps + 1).astype(int)
+
+    @cached_property
+    def check(self) -> Check:
+        """Of who gives their last answer where."""
+        chances = self.predicted("last_answer").clip(1e-12)
+        chances /= chances.sum(axis=1, keepdims=True)
+        return check_histogram(self.last_answers, chances, np.random.default_rng(0))
+
+    @property
+    def fits_data(self) -> bool:
+        return bool(self.chains) and self.check.p_value >= CHECK_LEVEL
+
+    @property
+    def is_sound(self) -> bool:
+        return self.converged and self.fits_data
+
+    @property
+    def is_marked(self) -> bool:
+        """The file itself says who finished."""
+        return not np.any(
+            self.design.is_starter & ~self.design.is_finisher & (self.design.ending == UNKNOWN)
+        )
+
+    def _finishers(self, rows: Array) -> Array:
+        """Among these rows, for each draw. A model that is not sound gets no say."""
+        design = self.design
+        if not self.is_sound:
+            return np.array([design.people[rows & design.is_finisher].sum()])
+        cells, cell = design.cells
+        people = np.bincount(cell, (design.people * rows)[design.is_starter], cells.people.size)
+        return self.predicted("finished") @ people
+
+    @cached_property
+    def chance_finished(self) -> Array:
+        """By row; NaN for a non-starter, and where only a sound model could tell."""
+        design = self.design
+        is_known = design.is_finisher | (design.is_starter & (design.ending != UNKNOWN))
+        chances = np.where(is_known, design.is_finisher, np.nan)
+        if self.is_sound:
+            chances[design.is_starter] = self.predicted("finished").mean(axis=0)[design.cells[1]]
+        return chances
+
+    def _group(self, rows: Array, seed: int) -> Group:
+        people, finishers = self.design.people * rows, self._finishers(rows)
+        everyone, starters = int(people.sum()), int(people[self.design.is_starter].sum())
+        return Group(
+            Share.of(np.array([starters]), everyone, seed),
+            Share.of(finishers, starters, seed),
+            Share.of(finishers, everyone, seed),
+        )
+
+    @cached_property
+    def everyone(self) -> Group:
+        return self._group(np.full(self.design.people.size, True), 0)
+
+    @cached_property
+    def groups(self) -> dict[str, Group]:
+        rows = enumerate(self.design.groups.items(), 1)
+        return {label: self._group(own, seed) for seed, (label, own) in rows}
+
+    @property
+    def finish_rate(self) -> Interval | None:
+        """Of starters; None if it would take a sound model to tell."""
+        return self.everyone.finish.interval if self.is_sound or self.is_marked else None
+
+    @cached_property
+    def losses(self) -> pd.DataFrame:
+        """By the last step that they are known to have reached: the people who left."""
+        design, rows = self.design, self.design.is_starter
+        leavers = design.people * (1 - np.nan_to_num(self.chance_finished))
+        left = np.bincount(design.step[rows], leavers[rows], design.layout.steps)
+        at_risk = self.everyone.finish.people - (left.cumsum() - left)
+        table = pd.DataFrame({"step": design.step_names, "at_risk": at_risk, "left": left})
+        table = table[: design.layout.hazards].query("at_risk > 0.5")
+        others = table[["left", "at_risk"]].sum() - table[["left", "at_risk"]]
+        table = table.assign(
+            hazard=table["left"] / table["at_risk"], usual=others["left"] / others["at_risk"]
+        )
+        at_least = wilson(table["left"].to_numpy(), table["at_risk"].to_numpy(), _STRICT_Z)[0]
+        return table.assign(stands_out=at_least > _STANDS_OUT * table["usual"])
+
+    @property
+    def worst(self) -> pd.DataFrame:
+        """The greatest losses first."""
+        return self.losses.query("left >= 0.5").nlargest(_WORST, "left")
+
+    @property
+    def gain(self) -> Gain | None:
+        if self.finish_rate is None or self.worst.empty:
+            return None
+        worst = self.worst.iloc[0]
+        saved, went_on = (
+            worst["left"] - worst["usual"] * worst["at_risk"],
+            worst["at_risk"] - worst["left"],
+        )
+        if not (saved >= 0.5 and went_on >= 0.5):
+            return None
+        return Gain(worst["step"], worst["usual"], saved * self.everyone.finish.hits / went_on)
+
+    @cached_property
+    def effects(self) -> pd.DataFrame:
+        """A row an effect: its hazard ratio, and the difference that it makes to finishing."""
+        rows = [self._describe(k, x) for k, x in enumerate(self.design.columns) if self.chains]
+        names = ["covariate", "level", "baseline", "hazard_ratio", "low", "high"]
+        return pd.DataFrame(
+            rows, columns=[*names, "completion", "completion_low", "completion_high"]
+        )
+
+    def _describe(self, index: int, column: Column) -> tuple[object, ...]:
+        """Completion is standardised: everyone at the level, against everyone at the baseline. For
+        a number it is everyone one unit higher, against as they are."""
+        effects = self.draws["effect"].reshape(-1, len(self.design.columns))
+        ratios = np.exp(np.quantile(effects[:, index] / column.scale, (0.5, 0.05, 0.95)))
+        change = Interval(np.nan, np.nan, np.nan)
+        if self.is_sound and self.design.layout.hazards and column.level != BLANK:
+            before, people = (
+                self.design.covariates.copy(),
+                self.design.people[self.design.is_starter],
+            )
+            for k, other in enumerate(self.design.columns):
+                if column.level and other.covariate == column.covariate:
+                    before[:, k] -= other.values
+            patterns, pattern = np.unique(before, axis=0, return_inverse=True)
+            shares = np.bincount(pattern, people) / people.sum()
+            step = 1 + len(effects) // 400
+            total = np.exp(self.draws["log_hazard"]).sum(axis=2).reshape(-1, 1)[::step]
+            rates = total * np.exp(effects[::step] @ patterns.T)
+            ratio = np.exp(effects[::step, [index]] / column.scale)
+            changes = (np.exp(-rates * ratio) - np.exp(-rates)) @ shares
+            change = Interval.around(changes.mean(), changes)
+        return column.covariate, column.level, column.baseline, *ratios, *change
