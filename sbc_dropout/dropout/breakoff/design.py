@@ -11,12 +11,12 @@ import pandas as pd
 from sbc_dropout.core.errors import InputError
 from sbc_dropout.core.records import Array
 from sbc_dropout.dropout.breakoff import cells
-from sbc_dropout.dropout.breakoff.cells import Cells, Layout, last_true
+from sbc_dropout.dropout.breakoff.cells import Cells, Layout, by_step, last_true
+from sbc_dropout.dropout.breakoff.steps import find_blocks, find_steps
 from sbc_dropout.dropout.responses.items import Items
 from sbc_dropout.dropout.responses.reading import BLANK, Responses
 from sbc_dropout.experiment.fields import choose
 
-_FEWEST_PRESENT = 5
 _AMBIGUOUS = 0.04  # a share of starters whose end the file leaves open
 
 
@@ -36,7 +36,8 @@ class Design:
 
     responses: Responses
     items: Items
-    layout: Layout
+    layout: Layout  # of the blocks
+    block_of: Array  # by item. Without pages, a routed block is one item to the model.
     last_answer: Array  # its item; −1 for none
     step: Array  # the last that they are known to have reached; −1 for a non-starter
     ending: Array
@@ -46,6 +47,11 @@ class Design:
     @property
     def has_pages(self) -> bool:
         return self.responses.page_of is not None
+
+    @property
+    def step_of(self) -> Array:
+        """By item."""
+        return self.layout.step_of[self.block_of]
 
     @cached_property
     def people(self) -> Array:
@@ -71,7 +77,7 @@ class Design:
     @cached_property
     def cells(self) -> tuple[Cells, Array]:
         """And each starter's cell."""
-        rows = (self.items.answers, self.people, self.step, self.ending)
+        rows = (by_step(self.items.answers, self.block_of), self.people, self.step, self.ending)
         answers, people, step, ending = (x[self.is_starter] for x in rows)
         return cells.to_cells(answers, people, step, ending, self.covariates, self.layout)
 
@@ -82,7 +88,7 @@ class Design:
             return list(range(1, self.layout.steps + 1))
         stopped = self.is_starter & ~self.is_finisher
         ends = np.bincount(self.last_answer[stopped], self.people[stopped], len(self.items.names))
-        chosen = pd.Series(ends).groupby(self.layout.step_of).idxmax()
+        chosen = pd.Series(ends).groupby(self.step_of).idxmax()
         return [self.items.names[item] for item in chosen]
 
     @property
@@ -99,10 +105,11 @@ def make_design(
 ) -> Design:
     items, rows = responses.items, responses.rows
     assert items is not None
-    last_answer, page_of = last_true(items.answers), responses.page_of
-    finished, last_page, account = _read_markers(rows, page_of)
-    step_of = _find_steps(items, last_answer, finished) if page_of is None else page_of
-    step = np.where(last_answer >= 0, step_of[last_answer], -1)
+    last_answer = last_true(items.answers)
+    finished, last_page, account = _read_markers(rows, responses.page_of)
+    knows_end = finished is not None or last_page is not None
+    layout, block_of = _lay_out(items, responses.page_of, finished, knows_end)
+    step = np.where(last_answer >= 0, layout.step_of[block_of[last_answer]], -1)
     ending = np.full(len(rows), cells.UNKNOWN)
     if last_page is not None:
         ending[last_page > 0] = cells.LEFT_THERE
@@ -111,28 +118,46 @@ def make_design(
         ending[ending == cells.UNKNOWN] = cells.UNFINISHED
         ending[finished] = cells.FINISHED
     elif last_page is not None:
-        ending[step == step_of[-1]] = cells.FINISHED
-    # Without a marker, a blank last page can't be told from one that was never reached.
-    has_marker, knows_end = finished is not None, finished is not None or last_page is not None
-    several = np.flatnonzero(np.bincount(step_of) > 1) if page_of is not None else np.zeros(0, int)
-    routable = several[(several > 0) & ((several < step_of[-1]) | knows_end)]
-    went_past = last_answer[:, None] > np.flatnonzero(items.is_sure)
-    is_sure = items.is_sure.copy()
-    is_sure[items.is_sure] = ~(went_past & ~items.answers[:, items.is_sure]).any(axis=0)
-    layout = Layout(step_of, is_sure & (not knows_end), routable, has_marker)
+        ending[step == layout.steps - 1] = cells.FINISHED
     covariates = dict(responses.covariates)
     if group and group.casefold() not in map(str.casefold, covariates):
         covariates[group] = rows["group"].to_numpy(dtype=object)
-    is_starter = last_answer >= 0
     columns = [
         column
         for name, values in covariates.items()
-        for column in _to_columns(name, values[is_starter], baselines.get(name))
+        for column in _to_columns(name, values[last_answer >= 0], baselines.get(name))
     ]
-    design = Design(responses, items, layout, last_answer, step, ending, columns, account)
+    design = Design(responses, items, layout, block_of, last_answer, step, ending, columns, account)
     if not knows_end:
         _refuse_unticked_end(design)
     return design
+
+
+def _lay_out(
+    items: Items, page_of: Array | None, finished: Array | None, knows_end: bool
+) -> tuple[Layout, Array]:
+    """And each item's block."""
+
+    def reached(answers: Array) -> Array:
+        last = last_true(answers)
+        return (
+            last if finished is None else np.where(finished & (last >= 0), answers.shape[1], last)
+        )
+
+    block_of = np.arange(len(items.names))
+    if page_of is None:
+        block_of = find_blocks(items.answers, reached(items.answers))
+    answers, is_sure = by_step(items.answers, block_of), by_step(items.is_sure[None], block_of)[0]
+    last = reached(answers)
+    for item in np.flatnonzero(is_sure):
+        is_sure[item] = answers[last > item, item].all()
+    if page_of is None:
+        step_of, routable = find_steps(answers, last, is_sure), np.zeros(0, int)
+    else:
+        step_of, several = page_of, np.flatnonzero(np.bincount(page_of) > 1)
+        # Without a marker, a blank last page can't be told from one that was never reached.
+        routable = several[(several > 0) & ((several < page_of[-1]) | knows_end)]
+    return Layout(step_of, is_sure, routable, finished is not None), block_of
 
 
 def _read_markers(
@@ -150,26 +175,6 @@ def _read_markers(
         return finished, None, [f"`last_page` is not used: it goes up to {pages.max()}, and {why}."]
     said = f"`last_page` goes up to {pages.max()} and {why}, so it only tells who finished."
     return pages == pages.max(), None, [said]
-
-
-def _find_steps(items: Items, last_answer: Array, finished: Array | None) -> Array:
-    """An item that most people leave blank joins the step before it: who saw it can't be told."""
-    answers, count = items.answers, len(items.names)
-    known = (
-        last_answer
-        if finished is None
-        else np.where(finished & (last_answer >= 0), count, last_answer)
-    )
-    begins, previous = np.zeros(count, bool), 0
-    for item in range(1, count):
-        present = known > item
-        rate = answers[present, item].mean() if present.sum() >= _FEWEST_PRESENT else np.nan
-        is_common = answers[:, item].sum() >= np.sum(known >= previous) / 2
-        # A rare item with others after it, all answered by the same people, follows a great loss.
-        follows_loss = rate >= 0.8 and (item < count - 2 or finished is not None)
-        if (is_common and not rate < 0.5) or follows_loss or (items.is_sure[item] and not rate < 1):
-            begins[item], previous = True, item
-    return begins.cumsum()
 
 
 def _in_order(labels: Array) -> list[str]:
@@ -195,7 +200,7 @@ def _to_columns(name: str, values: Array, baseline: str | None) -> list[Column]:
 
 def _refuse_unticked_end(design: Design) -> None:
     """REDCap writes 0 in a box whether it was left unticked or never reached."""
-    items, step_of = design.items, design.layout.step_of
+    items, step_of = design.items, design.step_of
     last_shown = last_true(~items.is_zeros[None])[0]  # whose blanks are real
     if last_shown == len(items.names) - 1 or not items.answers[:, last_shown + 1 :].any():
         return

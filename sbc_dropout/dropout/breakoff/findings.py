@@ -100,7 +100,7 @@ class Breakoff:
         """People by the step of their last answer; then those who are marked as finished."""
         design, steps = self.design, self.design.layout.steps
         is_marked = (design.ending == FINISHED) & design.layout.has_marker
-        place = np.where(is_marked, steps, design.layout.step_of[design.last_answer])
+        place = np.where(is_marked, steps, design.step_of[design.last_answer])
         return np.bincount(place, design.people * design.is_starter, steps + 1).astype(int)
 
     @cached_property

@@ -9,7 +9,6 @@ from sbc_dropout.dropout.breakoff.design import Design
 
 EVERYONE = "(all)"
 Z_90 = 1.6448536269514722
-_SHORTEST_BLOCK, _FEWEST_ROUTED = 3, 5
 
 
 def wilson(hits: Array, count: Array, z: float = Z_90) -> tuple[Array, Array]:
@@ -36,7 +35,7 @@ def life_table(design: Design) -> pd.DataFrame:
 
 
 def _tables(design: Design, people: Array, routed: Array) -> list[pd.DataFrame]:
-    items, step_of = design.items, design.layout.step_of
+    items, step_of = design.items, design.step_of
     everyone, starters = people.sum(), people[design.is_starter].sum()
     start = _survival(np.array([everyone]), np.array([everyone - starters]), everyone, starters)
     tables = [start.assign(step=0, unit="start", name="(answered nothing)", page=None)]
@@ -77,18 +76,7 @@ def _find_routed(design: Design) -> Array:
     """(row, item): they went on past a whole page or block of items, and answered none of it."""
     answers = design.items.answers
     reached = np.where(design.is_finisher, answers.shape[1], design.last_answer)
-    block_of = design.layout.step_of if design.has_pages else _find_blocks(answers, reached)
+    block_of = design.step_of if design.has_pages else design.block_of
     sizes = np.bincount(block_of)
-    is_block = sizes >= (2 if design.has_pages else _SHORTEST_BLOCK)
-    passed = ~by_step(answers, block_of) & (reached[:, None] >= sizes.cumsum()) & is_block
+    passed = ~by_step(answers, block_of) & (reached[:, None] >= sizes.cumsum()) & (sizes > 1)
     return passed[:, block_of]
-
-
-def _find_blocks(answers: Array, reached: Array) -> Array:
-    """Neighbouring items are in one block if those who went on left both blank, or neither."""
-    joins = np.zeros(answers.shape[1], bool)
-    for item in range(1, joins.size):
-        one, other = answers[reached > item, item - 1 : item + 1].T
-        neither, both, differing = np.sum(~one & ~other), np.sum(one & other), np.sum(one != other)
-        joins[item] = neither >= _FEWEST_ROUTED and differing <= 0.2 * min(neither, both)
-    return (~joins).cumsum() - 1

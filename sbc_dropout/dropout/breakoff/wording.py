@@ -75,7 +75,7 @@ def _losses(found: Breakoff) -> str:
     if len(standing):
         usual = losses[~losses["stands_out"]][["left", "at_risk"]].sum()
         rest = (
-            f" The other steps average {usual['left'] / usual['at_risk']:.1%}."
+            f" The other steps average {number(100 * usual['left'] / usual['at_risk'])}%."
             if usual.any()
             else ""
         )
@@ -89,8 +89,9 @@ def _gain(found: Breakoff) -> str:
         return ""
     finish = found.everyone.finish
     return (
-        f"If {_place(gain.step)} lost only the usual {gain.usual:.1%}, about {gain.finishers:,.0f} "
-        f"more would finish: {(finish.hits + gain.finishers) / finish.people:.0%} of starters. "
+        f"If {_place(gain.step)} lost only the usual {number(100 * gain.usual)}%, about "
+        f"{gain.finishers:,.0f} more would finish: "
+        f"{(finish.hits + gain.finishers) / finish.people:.0%} of starters. "
         "That assumes that those saved would go on as the others did, so it is likely too hopeful."
     )
 
