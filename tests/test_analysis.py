@@ -42,6 +42,7 @@ def results(tmp_path_factory):
         survey=LAYOUT,
         items="q_*",
         group="arm",
+        order="random",
         models=["model1", "model3", "overdispersed"],
         draws=400,
         posterior_sbc={"simulations": 20, "density_check": 250, "approaches": ["numpyro"]},
@@ -108,6 +109,13 @@ def test_the_first_screen_says_when_no_model_fits(tmp_path, capsys):
         )
     assert "1,510 people" in capsys.readouterr().out
     assert "No model fits these data" in first_screen(tmp_path / "index.html")
+    assert "reach the last page" not in (tmp_path / "index.html").read_text()
+    assert json.loads((tmp_path / "summary.json").read_text())["breakoff"]["finish_rate"] is None
+
+
+def test_a_constant_hazard_names_no_worst_page(results):
+    text = (results.folder / "index.html").read_text()
+    assert "reach the last page" in text and "largest losses" not in text
 
 
 def test_the_check_passes_model_3_and_fails_model_1_on_sapa_like_data(shared):

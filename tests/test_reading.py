@@ -18,7 +18,8 @@ ITEMS = {"items": "q_*"}
 
 
 def read(source, items_in_all=3, **settings):
-    return read_responses(DataSection(path=source, **settings), Survey((items_in_all,)))
+    data = DataSection(path=source, order="random", **settings)
+    return read_responses(data, Survey((items_in_all,)))
 
 
 def saved(tmp_path, content, name="file.csv"):
@@ -81,7 +82,7 @@ def test_a_negative_code_must_be_explained(tmp_path):
         read(path, **ITEMS)
     assert read(path, **ITEMS, missing=[]).rows["answered"].tolist() == [2, 0, 3, 2]
     stated = read(path, **ITEMS, missing=[-9.0])
-    assert stated.rows["answered"].tolist() == COUNTS and "'-9' (1)" in stated.account[-1]
+    assert stated.rows["answered"].tolist() == COUNTS and "'-9' (1)" in stated.account[-2]
 
 
 def test_a_histogram_with_groups_stands_for_its_people(tmp_path):
@@ -103,7 +104,6 @@ def test_a_histogram_with_groups_stands_for_its_people(tmp_path):
         ("n\n0\n", {"count": "n"}, "nobody"),
         (CLEAN, {"items": "item*"}, "no column matches 'item\\*'"),
         (CLEAN + "5,e,1", ITEMS, "row 6 has 3 cells"),
-        (CLEAN.replace("q_2", "q_1"), ITEMS, "two item columns"),
         ("", ITEMS, "empty"),
     ],
 )

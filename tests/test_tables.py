@@ -35,7 +35,9 @@ def test_a_hidden_sheet_is_not_read_and_two_visible_ones_are_refused(tmp_path):
     short, long = [["q_1", "y"], [1, 2], [3, 4]], [["q_1", "y"], *[[9, 9]] * 9]
     path = workbook(tmp_path / "a.xlsx", ["old"], new=short, old=long, notes=[["Read me"]])
     assert columns(path) == {"q_1": [1, 3], "y": [2, 4]}
-    assert len(read(path, **ITEMS).rows) == 2 and len(read(path, **ITEMS, sheet="old").rows) == 9
+    assert (
+        len(read(path, 1, **ITEMS).rows) == 2 and len(read(path, 1, **ITEMS, sheet="old").rows) == 9
+    )
     workbook(path, new=short, old=long)
     with pytest.raises(InputError, match="FILE:SHEET"):
         columns(path)

@@ -179,6 +179,8 @@ class Target:
     encode_compactly: Callable[[Data], Data] | None = None
     finish: Callable[[Posterior], Posterior] | None = None  # adds what the study needs to the draws
     precision: str = "float64"
+    # By parameter, a guess at its unconstrained posterior variance: NumPyro's NUTS starts from it.
+    variances: Values = field(default_factory=dict)
     extras: Sequence[str] = ()  # of those wanted, the ones that need not converge
     # For a model whose inputs can't take the data: a new target, built from one data set.
     rebuild: Callable[[Data], Target] | None = None

@@ -64,6 +64,9 @@ def _compile(target: Target, tuning: Tuning) -> Callable[..., list]:
     if tuning.correlated:
         size = sum(math.prod(x) for k, x in signature.shapes.items() if k not in signature.discrete)
         settings["dense_mass"] = 0 < size <= MOST_CORRELATED
+    elif target.variances:
+        in_order = [np.ravel(target.variances[name]) for name in sorted(target.variances)]
+        settings["inverse_mass_matrix"] = jnp.concatenate(in_order)
     usual = infer.init_to_median if tuning.correlated else infer.init_to_uniform
 
     def run_chain(data: Data, key: jax.Array, start: Values) -> tuple[Draws, jax.Array]:

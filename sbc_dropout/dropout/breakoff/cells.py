@@ -1,5 +1,6 @@
 """People's answers as the break-off model takes them. A step is a page, or an item."""
 
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -10,11 +11,16 @@ from sbc_dropout.core.records import Array
 UNKNOWN, FINISHED, UNFINISHED, LEFT_THERE = range(4)
 
 
-class Layout(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Layout:
     step_of: Array  # by item, from 0 and ascending
     is_sure: Array  # by item: nobody who reaches it can leave it blank
     routable: Array  # the steps that people may be routed past
     has_marker: bool  # then one can reach the last step and still not finish
+
+    @property
+    def identity(self) -> object:
+        return self.step_of, self.is_sure, self.routable, self.has_marker
 
     @property
     def steps(self) -> int:

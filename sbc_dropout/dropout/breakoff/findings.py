@@ -21,6 +21,7 @@ from sbc_dropout.stats.posterior import has_converged, summarise_posterior
 _SHARE_DRAWS = 8000
 _STANDS_OUT, _STRICT_Z = 1.5, 3.0  # times the usual hazard, at this many standard errors
 _WORST = 3
+_NEGLIGIBLE = 0.005  # a share of starters
 
 
 class Interval(NamedTuple):
@@ -111,8 +112,18 @@ class Breakoff:
         return check_histogram(self.last_answers, chances, np.random.default_rng(0))
 
     @property
+    def misplaced(self) -> float:
+        """The share of starters whose last answers lie beyond the model's 90% bands."""
+        low, _, high = self.check.expected
+        beyond = np.abs(self.last_answers - self.last_answers.clip(low, high))
+        return float(beyond.sum() / self.last_answers.sum())
+
+    @property
     def fits_data(self) -> bool:
-        return bool(self.chains) and self.check.p_value >= CHECK_LEVEL
+        """In a large survey, the test alone would fail it for a misfit that moves no answer."""
+        if not self.chains:
+            return False
+        return self.check.p_value >= CHECK_LEVEL or self.misplaced < _NEGLIGIBLE
 
     @property
     def is_sound(self) -> bool:

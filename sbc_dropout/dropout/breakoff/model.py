@@ -8,6 +8,8 @@ u is a person's thoroughness, on a grid with normal weights. It is summed out, a
 after which they left. The likelihood is conditioned on at least one answer.
 """
 
+from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import jax
@@ -17,13 +19,15 @@ import numpyro
 import numpyro.distributions as dist
 from jax.nn import logsumexp, softplus
 
-from sbc_dropout.dropout.breakoff.cells import Cells, Layout
+from sbc_dropout.core.records import Array
+from sbc_dropout.dropout.breakoff.cells import FINISHED, LEFT_THERE, Cells, Layout
 
 type Named = dict[str, jax.Array]
+type LookUp = Callable[[Callable[[jax.Array], jax.Array]], jax.Array]
 
 THOROUGHNESS = np.linspace(-3, 3, 11)
 LOG_SHARES = -(THOROUGHNESS**2) / 2 - np.log(np.exp(-(THOROUGHNESS**2) / 2).sum())
-_EXACT_PATTERNS = 24  # of covariates; between more, the tables are interpolated
+_EXACT_PATTERNS = 12  # of covariates; between more, the tables are interpolated
 
 
 def breakoff(layout: Layout, cells: Cells) -> None:
@@ -49,66 +53,80 @@ def declare_priors(layout: Layout, columns: int) -> Named:
 
 
 class Tables(NamedTuple):
-    """Logarithms, by (step, hazard ratio, thoroughness), given that a person reached the step."""
+    """Given that a person reached a step. All but `silent` are logarithms."""
 
-    shown: jax.Array  # they are shown it and answer nothing
-    blank: jax.Array  # that, or they are routed past it
-    stay: jax.Array  # they go on to the next
-    finish: jax.Array  # they answer nothing after it, and finish
-    leave: jax.Array  # they answer nothing after it, and leave there or later
-    start: jax.Array  # by hazard ratio alone: they answer anything at all
+    shown: jax.Array  # (step, thoroughness): they are shown it, and answer nothing
+    blank: jax.Array  # (step, thoroughness): that, or they are routed past it
+    stay: jax.Array  # (step, hazard ratio): they go on to the next
+    # (step, hazard ratio, thoroughness): they answer nothing after it, and are not marked finished
+    silent: jax.Array
+    start: jax.Array  # (hazard ratio): they answer anything at all
 
 
 def tabulate(values: Named, layout: Layout, log_ratios: jax.Array) -> Tables:
     logits = values["answering"][:, None] + values["spread"] * THOROUGHNESS
-    shown = -jax.ops.segment_sum(softplus(logits), layout.step_of, layout.steps, True)[:, None]
-    blank = shown
-    if layout.routable.size:
-        routed = values["routed"][:, None, None]
-        shown = shown.at[layout.routable].add(jnp.log1p(-routed))
-        blank = shown.at[layout.routable].set(
-            jnp.logaddexp(shown[layout.routable], jnp.log(routed))
-        )
-    stay = -jnp.exp(values["log_hazard"][:, None, None] + log_ratios[:, None])
-    stay = jnp.pad(stay, ((0, layout.steps - layout.hazards), (0, 0), (0, 0)))
-    silent = stay + jnp.pad(blank[1:], ((0, 1), (0, 0), (0, 0)))  # they go on, and answer nothing
+    blank = shown = -jax.ops.segment_sum(softplus(logits), layout.step_of, layout.steps, True)
+    if (routable := layout.routable).size:
+        routed = values["routed"][:, None]
+        shown = shown.at[routable].add(jnp.log1p(-routed))
+        blank = shown.at[routable].set(jnp.logaddexp(shown[routable], jnp.log(routed)))
+    stay = -jnp.exp(values["log_hazard"][:, None] + log_ratios)
+    stay = jnp.pad(stay, ((0, layout.steps - layout.hazards), (0, 0)))
 
     def step_back(
-        later: tuple[jax.Array, jax.Array], here: tuple[jax.Array, jax.Array, jax.Array]
-    ) -> tuple[tuple[jax.Array, jax.Array], tuple[jax.Array, jax.Array]]:
-        (finish, leave), (log_silent, chance_silent, quit) = later, here
-        now = log_silent + finish, quit + chance_silent * leave
-        return now, now
+        later: jax.Array, here: tuple[jax.Array, jax.Array]
+    ) -> tuple[jax.Array, jax.Array]:
+        hazard, next_is_blank = here
+        silent = hazard[:, None] + (1 - hazard[:, None]) * next_is_blank * later
+        return silent, silent
 
-    steps, nothing = (silent, jnp.exp(silent), -jnp.expm1(stay)), jnp.zeros(silent.shape[1:])
-    finish, leave = jax.lax.scan(step_back, (nothing, nothing), steps, reverse=True)[1]
-    never = jnp.exp(LOG_SHARES + blank[0]) * (jnp.exp(finish[0]) + leave[0])
-    return Tables(shown, blank, stay, finish, jnp.log(leave + 1e-300), jnp.log1p(-never.sum(1)))
+    at_end = jnp.full((log_ratios.size, THOROUGHNESS.size), float(not layout.has_marker))
+    steps = -jnp.expm1(stay), jnp.exp(jnp.pad(blank[1:], ((0, 1), (0, 0))))
+    silent = jax.lax.scan(step_back, at_end, steps, reverse=True)[1]
+    never = jnp.exp(blank[0]) * silent[0]
+    if layout.has_marker:
+        never += jnp.exp(stay.sum(axis=0)[:, None] + blank.sum(axis=0))
+    return Tables(shown, blank, stay, silent, jnp.log1p(-never @ np.exp(LOG_SHARES)))
 
 
 def log_cell_chances(values: Named, layout: Layout, cells: Cells) -> jax.Array:
     """Of one person in each cell, but for the term in which the items' logits enter linearly."""
     log_ratios = jnp.dot(cells.covariates, values["effect"])
-    is_exact = len(log_ratios) <= _EXACT_PATTERNS
-    nodes = jnp.linspace(log_ratios.min() - 1e-6, log_ratios.max() + 1e-6, _EXACT_PATTERNS)
-    tables = tabulate(values, layout, log_ratios if is_exact else nodes)
-    endings = [jnp.logaddexp(tables.finish, tables.leave), tables.finish, tables.leave]
-    endings.append(jnp.broadcast_to(jnp.log(1e-300 - jnp.expm1(tables.stay)), tables.leave.shape))
-    table = jnp.stack(endings) + tables.shown.cumsum(axis=0) + LOG_SHARES - tables.start[:, None]
-    if is_exact:
-        joint = table[cells.ending, cells.step, cells.pattern]
-    else:
-        below, part = jnp.divmod((log_ratios[cells.pattern] - nodes[0]) / (nodes[1] - nodes[0]), 1)
-        low, high = (table[cells.ending, cells.step, below.astype(int) + k] for k in (0, 1))
-        joint = low + part[:, None] * (high - low)
+    nodes, look_up = _interpolation(log_ratios, cells.pattern)
+    tables = tabulate(values, layout, nodes)
+    is_finished, is_left = cells.ending == FINISHED, cells.ending == LEFT_THERE
+    so_far = tables.shown.cumsum(axis=0) + LOG_SHARES
+    by_end = [
+        so_far[:, None] + jnp.log(tables.silent + 1e-300),
+        (so_far + tables.blank.sum(axis=0) - tables.blank.cumsum(axis=0))[:, None],
+        so_far[:, None],
+    ]
+    table = jnp.concatenate(by_end, axis=1)
+    own = nodes.size + is_left  # where no hazard ratio enters
+    joint = look_up(lambda node: table[cells.step, jnp.where(is_finished | is_left, own, node)])
     # As (thoroughness, cell), the sum below is twice as quick.
     joint = joint.T + values["spread"] * THOROUGHNESS[:, None] * cells.answers
     if layout.routable.size:
-        joint += (tables.blank - tables.shown)[layout.routable, 0].T @ cells.blank.T
-    before = jnp.append(0, jnp.exp(values["log_hazard"]).cumsum())
-    return logsumexp(joint, axis=0) - before[cells.step] * jnp.exp(log_ratios)[cells.pattern]
+        joint += (tables.blank - tables.shown)[layout.routable].T @ cells.blank.T
+    rates, ratios = jnp.exp(values["log_hazard"]), jnp.exp(log_ratios)[cells.pattern]
+    survived = jnp.append(0, rates.cumsum())[jnp.where(is_finished, layout.hazards, cells.step)]
+    left = jnp.log(-jnp.expm1(-jnp.append(rates, 1)[cells.step] * ratios))
+    started = look_up(lambda node: tables.start[node, None])[:, 0]
+    return logsumexp(joint, axis=0) - survived * ratios + is_left * left - started
 
 
+def _interpolation(log_ratios: jax.Array, pattern: Array) -> tuple[jax.Array, LookUp]:
+    """The log hazard ratios to tabulate at, and the way from their rows to each cell's."""
+    if log_ratios.size <= _EXACT_PATTERNS:
+        return log_ratios, lambda rows: rows(jnp.asarray(pattern))
+    nodes = jnp.linspace(log_ratios.min() - 1e-6, log_ratios.max() + 1e-6, _EXACT_PATTERNS)
+    place = (log_ratios[pattern] - nodes[0]) / (nodes[1] - nodes[0])
+    below = place.astype(int)
+    part = (place - below)[:, None]
+    return nodes, lambda rows: (1 - part) * rows(below) + part * rows(below + 1)
+
+
+@partial(jax.jit, static_argnums=1)
 def log_likelihood(values: Named, layout: Layout, cells: Cells) -> jax.Array:
     by_cell = log_cell_chances(values, layout, cells)
     return cells.answered @ values["answering"] + cells.people @ by_cell

@@ -62,15 +62,37 @@ def _target(layout: Layout, cells: Cells) -> Target:
         model.breakoff(layout, cells)
 
     stated = NumpyroModel(function, {})
-    return Target(stated, {}, list(stated.signature.shapes))
+    variances = _guess_variances(layout, cells)
+    shapes = stated.signature.shapes
+    return Target(stated, {}, list(shapes), variances={name: variances[name] for name in shapes})
+
+
+def _count_plainly(layout: Layout, cells: Cells) -> tuple[Array, Array, Array]:
+    """As if everyone left right after their last answer: by step those who left and those at
+    risk, and by item those who skipped it."""
+    left = np.bincount(cells.step, cells.people * (cells.ending != FINISHED), layout.steps)
+    at_risk = cells.people.sum() - (left.cumsum() - left)
+    return left[: layout.hazards], at_risk, (at_risk[layout.step_of] - cells.answered).clip(0)
+
+
+def _guess_variances(layout: Layout, cells: Cells) -> Values:
+    """They span four orders, which NUTS would take most of its time to learn."""
+    left, _, skipped = _count_plainly(layout, cells)
+    spreads = np.average(cells.covariates[cells.pattern] ** 2, 0, cells.people)
+    skippers = min(cells.people.sum(), skipped.sum())
+    return {
+        "usual_log_hazard": np.array(1 / (layout.hazards + 1)),
+        "log_hazard": 1 / (left + 1),
+        "effect": 1 / (left.sum() * spreads + 1),
+        "routed": 1 / (cells.people @ cells.blank + 1),
+        "answering": 1 / (cells.answered + 0.5) + 1 / (skipped + 0.5),
+        "spread": np.array(1 / (skippers + 3)),
+    }
 
 
 def _draw_start(layout: Layout, cells: Cells, rng: np.random.Generator) -> Values:
-    """Around the file's plain rates, as if everyone left right after their last answer."""
-    stopped = np.bincount(cells.step, cells.people * (cells.ending != FINISHED), layout.steps)
-    at_risk = cells.people.sum() - (stopped.cumsum() - stopped)
-    log_hazard = np.log((stopped + 0.3) / (at_risk + 1))[: layout.hazards]
-    skipped = (at_risk[layout.step_of] - cells.answered).clip(0)
+    left, at_risk, skipped = _count_plainly(layout, cells)
+    log_hazard = np.log((left + 0.3) / (at_risk[: layout.hazards] + 1))
     centres = {
         "usual_log_hazard": np.median(log_hazard) if layout.hazards else np.array(-2.0),
         "log_hazard": log_hazard,
@@ -115,16 +137,15 @@ def _predict_one(
         chances = [model.log_cell_chances(values, layout, x) for x in (as_finishers, cells)]
         finished = jnp.where(cells.ending == UNKNOWN, jnp.exp(chances[0] - chances[1]), finished)
     tables = model.tabulate(values, layout, log_ratios)
+    stay, blank = tables.stay[:, :, None], tables.blank[:, None]
     weights = shares[:, None] * jnp.exp(model.LOG_SHARES - tables.start[:, None])
-    reach = weights * jnp.exp(tables.stay.cumsum(axis=0) - tables.stay)
-    silent_after = jnp.exp(tables.leave) + (0 if layout.has_marker else jnp.exp(tables.finish))
-    last_answer = (reach * -jnp.expm1(tables.blank) * silent_after).sum(axis=(1, 2))
-    never = jnp.exp(tables.blank.cumsum(axis=0)) * (jnp.exp(tables.leave) + jnp.exp(tables.finish))
-    reached = (reach * (1 - never)).sum(axis=(1, 2))
-    finishing = reach[-1] * jnp.exp(tables.stay[-1]) * -jnp.expm1(tables.blank.sum(axis=0))
+    reach = weights * jnp.exp(stay.cumsum(axis=0) - stay)
+    last_answer = (reach * -jnp.expm1(blank) * tables.silent).sum(axis=(1, 2))
+    has_answered = reach * -jnp.expm1(blank.cumsum(axis=0))
+    left = (has_answered * -jnp.expm1(stay)).sum(axis=(1, 2))
     return {
         "finished": finished.clip(max=1),
         # Of the last answer's step. With a marker, of those who did not finish; then the rest.
         "last_answer": jnp.append(last_answer, (1 - last_answer.sum()).clip(0)),
-        "remaining": jnp.append(reached[1:], finishing.sum()),  # after each step
+        "remaining": 1 - left.cumsum(),  # after each step
     }

@@ -143,8 +143,8 @@ def cautions(found: Breakoff) -> list[str]:
     if found.fits_data:
         return []
     return [
-        f"The model fails its check: it puts the last answers of {found.check.misplaced:.1%} of "
-        f"people in the wrong step, where chance explains {found.check.by_chance:.1%}. {only}"
+        f"The model fails its check: it misplaces the last answers of {found.misplaced:.1%} of "
+        f"starters, beyond what chance explains. {only}"
     ]
 
 
