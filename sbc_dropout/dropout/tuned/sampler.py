@@ -29,6 +29,7 @@ RERAN = "ran again with more such moves after failing its own diagnostics"
 _MOVES = (60, 400, 2400)  # before each iteration, in successive attempts
 _SETTLING_MOVES = 3000
 _GOOD_RHAT = 1.025
+_FEW_PARAMETERS, _LARGE_ESS = 6, 150
 
 
 class _Problem(NamedTuple):
@@ -53,14 +54,18 @@ def make_fitter(
     step = compile_for_cpu(partial(advance, potential), first_segment, example.cells, 1)
     propose_jumps(example.starts[0], example.target, example.landscape.modes, 1, example.rng)
 
+    # Among a hazard for each page, few jumps move the parameters that mix slowly.
+    is_large = len(model.parameters) > _FEW_PARAMETERS
+    enough = min(chains * draws / 4, _LARGE_ESS if is_large else np.inf)
+
     def finish(problem: _Problem, plain: _Run | None) -> Posterior:
         if plain is not None and _is_sound(*(part[:, warmup:] for part in plain)):
             return Posterior(to_values(model, plain[0][:, warmup:]), 0)
-        for moves in _MOVES:
+        for moves in _MOVES[: 2 if is_large else None]:
             runs = [_run_with_jumps(step, problem, x, warmup, draws, moves) for x in problem.starts]
             points, diverged = map(np.array, zip(*runs, strict=True))
             checks = diagnose(np.moveaxis(points, -1, 0))
-            if checks.rhat.max() < _GOOD_RHAT and checks.ess_bulk.min() > chains * draws / 4:
+            if checks.rhat.max() < _GOOD_RHAT and checks.ess_bulk.min() > enough:
                 break
         notes = (JUMPED,) if moves == _MOVES[0] else (JUMPED, RERAN)
         return Posterior(to_values(model, points), int(diverged.sum()), notes)
