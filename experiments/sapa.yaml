@@ -1,4 +1,5 @@
-# The real SAPA survey. Its layout is the default one.
+# The real SAPA survey.
+survey: {items_per_page: "18x4,25x10", stop_page: 4}
 data:
   path: sapa.tab
   items: "q_*"

@@ -1,5 +1,6 @@
 """The shipped examples, shortened, and the code in the README and the docs."""
 
+from sbc_dropout.dropout.settings import SurveyRecovery
 import re
 import shlex
 import subprocess
@@ -131,6 +132,8 @@ def test_every_experiment_that_we_ship_or_show_is_valid():
     for text in shipped + [code for _, code in blocks("yaml")]:
         settings = YAML(typ="safe").load(text)
         schema = next((kinds[key] for key in kinds if key in settings), SurveyCalibration)
+        if isinstance(settings.get("compare", {}).get("models"), list):
+            schema = SurveyRecovery
         assert schema.model_validate(settings).seed >= 0
 
 

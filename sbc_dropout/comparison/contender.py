@@ -1,5 +1,8 @@
 """One model inside a worker: its fit to any data set, its cross-validation and its evidence."""
 
+from sbc_dropout.core.errors import describe
+from collections.abc import Callable
+import contextlib
 from dataclasses import replace
 from functools import cached_property
 
@@ -68,10 +71,10 @@ class Attempt:
     def _integral(self) -> LogEvidence:
         if not self.has_converged:
             return LogEvidence(withheld=UNCONVERGED)
-        return self._candidate.integrate(self.posterior, self._data, self._stream(1))
+        return _or_withheld(self._candidate.integrate, self.posterior, self._data, self._stream(1))
 
     def evidence(self) -> LogEvidence:
-        return self._candidate.normalise(self._integral, self.posterior, self._data)
+        return _or_withheld(self._candidate.normalise, self._integral, self.posterior, self._data)
 
     def cross_validate(self, terms: Terms) -> Pointwise:
         """Not yet mended."""
@@ -87,7 +90,10 @@ class Attempt:
         job = self._contender.job
         if job.forward or not self._candidate.can_refit:
             return loo
-        return mend(loo, self._refit, _FOLDS if job.refits is None else job.refits, self._stream(2))
+        most = _FOLDS if job.refits is None else job.refits
+        with contextlib.suppress(Exception):  # The report then says that no refit mended it.
+            return mend(loo, self._refit, most, self._stream(2))
+        return loo
 
     def _refit(self, left_out: Array) -> Refit:
         candidate, rng = self._candidate, self._stream(3, int(left_out.argmax()))
@@ -98,7 +104,15 @@ class Attempt:
         def ratio() -> LogEvidence:
             if self._integral.withheld:
                 return self._integral
-            return self._integral.over(candidate.integrate(posterior, data, rng))
+            return self._integral.over(_or_withheld(candidate.integrate, posterior, data, rng))
 
         scores = candidate.score(posterior, self._data).log_likelihood
         return Refit(by_unit(scores, candidate.units), ratio)
+
+
+def _or_withheld(estimate: Callable[..., LogEvidence], *arguments: object) -> LogEvidence:
+    """A model that has no evidence still has its fit and its LOO."""
+    try:
+        return estimate(*arguments)
+    except Exception as error:
+        return LogEvidence(withheld=describe(error).partition("\n")[0].rstrip("."))
