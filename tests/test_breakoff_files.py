@@ -122,6 +122,12 @@ def test_limesurveys_unreached_boxes_are_no_answers(pages):
     assert column(found, "left", "item") == [20, 0, 0, 0, 20, 0] and found.design.layout.is_sure[-1]
 
 
+def test_limesurveys_boxes_under_mixed_letter_case_and_a_row_of_units(tmp_path):
+    lines = LIME.set_index("id").to_csv().replace("Q1,Q2", "q1,q2").splitlines()
+    file = saved(tmp_path, "\n".join([lines[0], ",,,,,,,,,-", *lines[1:]]))
+    assert column(observe(file), "left", "item") == [20, 0, 0, 0, 20, 0]
+
+
 def test_redcaps_zeros_are_ambiguous_at_the_end_until_the_marker_is_named():
     with pytest.raises(InputError, match=r"ambiguous.*`finished: form_complete`"):
         observe(REDCAP, items="q*")

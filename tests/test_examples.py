@@ -1,6 +1,5 @@
 """The shipped examples, shortened, and the code in the README and the docs."""
 
-from sbc_dropout.dropout.settings import SurveyRecovery
 import re
 import shlex
 import subprocess
@@ -17,7 +16,7 @@ from sbc_dropout import InputError, assert_calibrated, calibrate, compare_models
 from sbc_dropout.calibration.own_models import ModelCalibration
 from sbc_dropout.cli import _parser
 from sbc_dropout.comparison.settings import Comparison
-from sbc_dropout.dropout.settings import Analysis, SurveyCalibration
+from sbc_dropout.dropout.settings import Analysis, SurveyCalibration, SurveyRecovery
 from tests.browser import first_screen
 from tests.helpers import ROOT
 

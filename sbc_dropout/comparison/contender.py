@@ -1,8 +1,7 @@
 """One model inside a worker: its fit to any data set, its cross-validation and its evidence."""
 
-from sbc_dropout.core.errors import describe
-from collections.abc import Callable
 import contextlib
+from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
 
@@ -10,6 +9,7 @@ import numpy as np
 
 from sbc_dropout.comparison.cross_validation import Refit, by_unit, mend, predict_forward
 from sbc_dropout.comparison.job import UNCONVERGED, Job, Terms
+from sbc_dropout.core.errors import describe
 from sbc_dropout.core.records import (
     Array,
     Data,

@@ -25,7 +25,7 @@ def describe_picks(trials: pd.DataFrame, models: int) -> str:
         said.append(
             f"The commonest mistake is to take {true} for {taken}: when {true} is true, the Bayes "
             f"factor picks it {by_evidence[own].mean():.0%} of the time and LOO "
-            f"{by_loo[own].mean():.0%}."
+            f"{by_loo[own].mean():.0%}, in {own.sum():,} data sets."
         )
     clear = trials["loo_is_clear"]
     if not clear.any():

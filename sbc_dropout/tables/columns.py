@@ -15,7 +15,8 @@ def _compiled(pattern: str) -> re.Pattern[str]:
 
 
 def _form(name: str) -> str:
-    return re.sub(r"\d+", "#", name.casefold())
+    """Up to its first number."""
+    return re.sub(r"(?s)\d.*", "#", name.casefold())
 
 
 def matching(header: Sequence[str], pattern: str) -> list[int]:

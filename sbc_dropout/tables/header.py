@@ -155,12 +155,12 @@ def find_table(
 
 def _names_the_parts(header: list[str], second: list[str]) -> bool:
     """As SurveyMonkey writes it: a question once, and under it a word for each of its columns."""
-    if len(second) != len(header) or second[0] or not header[0]:
+    if len(second) != len(header) or not header[0]:
         return False
-    parts = [part for name, part in zip(header, second, strict=True) if not name and part]
-    return bool(parts or {"Response", "Open-Ended Response"} & set(second)) and not all(
-        to_number(part) is not None for part in second if part
-    )
+    has_parts = any(part and not name for name, part in zip(header, second, strict=True))
+    has_labels = not {"response", "open-ended response"}.isdisjoint(map(str.casefold, second))
+    has_words = any(to_number(part) is None for part in second if part)
+    return has_words and has_parts + has_labels + (not second[0]) >= 2
 
 
 def _with_parts(header: list[str], second: list[str]) -> list[str]:

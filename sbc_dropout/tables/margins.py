@@ -30,9 +30,11 @@ def _are_numbers(texts: Sequence[str]) -> bool:
 def is_units_row(first: Cells, below: Sequence[Cells]) -> bool:
     """It has words over columns of numbers, and nothing that the rows below could have."""
     has_unit = False
+    lacks_id = not first[0].strip() and len(set(_filled(below, 0))) == len(below) > 1
     for column, cell in enumerate(first):
         text = cell.strip()
         if is_missing(text) or text.casefold() in _PLACEHOLDERS:
+            has_unit |= lacks_id and text in ("-", "–")
             continue
         others = _filled(below, column)
         if to_number(text) is not None or text in others:

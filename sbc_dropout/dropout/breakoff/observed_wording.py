@@ -20,9 +20,13 @@ def main_rows(design: Design, table: pd.DataFrame, group: str = EVERYONE) -> pd.
     return table[(table["group"] == group) & table["unit"].isin(units)]
 
 
+def greatest_stops(rows: pd.DataFrame) -> pd.DataFrame:
+    return pd.concat([rows[:1], rows[1:].nlargest(_MOST_ROWS, "left").sort_index()])
+
+
 def show_observed(design: Design, table: pd.DataFrame) -> None:
     rows = main_rows(design, table)
-    shown = pd.concat([rows[:1], rows[1:].nlargest(_MOST_ROWS, "left").sort_index()])
+    shown = greatest_stops(rows)
     print(*design.responses.account, *design.account, sep="\n")
     show_table(
         ("step", "at risk", "stopped", "hazard", "90%", "remain", "skipped", "routed"),

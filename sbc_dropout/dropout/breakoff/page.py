@@ -13,7 +13,7 @@ from sbc_dropout.dropout.breakoff import wording
 from sbc_dropout.dropout.breakoff.findings import Breakoff, Group, Interval
 from sbc_dropout.dropout.breakoff.job import NAME
 from sbc_dropout.dropout.breakoff.observed import EVERYONE
-from sbc_dropout.dropout.breakoff.observed_wording import main_rows, shorten
+from sbc_dropout.dropout.breakoff.observed_wording import greatest_stops, main_rows, shorten
 from sbc_dropout.dropout.responses.reading import BLANK
 from sbc_dropout.report.panels import INK, Chart, Row, colour, draw_row
 
@@ -71,6 +71,7 @@ def describe(found: Breakoff, others: Curves) -> dict[str, object]:
         "curves": Chart("Who remains", "", [row]),
         "key": [{"label": label, "colour": tint} for label, tint in key.items()],
         "steps": main_rows(design, found.table),
+        "greatest": greatest_stops(main_rows(design, found.table)),
         "items": everyone[everyone["unit"] == "item"] if design.has_pages else None,
         "groups": groups,
         "check": found.chains and _check_chart(found),
@@ -86,6 +87,7 @@ def _frame(found: Breakoff, label: str, axes: Axes) -> None:
         unit, count = "page", found.design.layout.steps
     axes.set(xlim=(-0.02 * count, count * 1.02), xlabel=f"after {unit}", ylabel=label)
     axes.xaxis.set_major_locator(MaxNLocator(12, integer=True))
+    axes.yaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
     axes.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
 
 

@@ -63,11 +63,12 @@ def gather_items(
     """`kinds` is (row, chosen column), and `sample` has each column's answers in the first rows."""
     names = [table.header[i] for i in chosen]
     answered = kinds >= ANSWER
+    has_any = answered.any(axis=1)
     is_limesurvey = any(map(_LIMESURVEY_OWN.fullmatch, table.header))
     for k in (k for k, texts in enumerate(sample) if "n/a" in map(str.casefold, texts)):
         # LimeSurvey leaves no cell of a closed question empty, and writes N/A if it was not shown.
-        is_yes_or_no = np.isin(kinds[:, k], (NO, YES, NOT_APPLICABLE)).all()
-        if is_yes_or_no or (is_limesurvey and answered[:, k].all()):
+        is_yes_or_no = np.isin(kinds[has_any, k], (NO, YES, NOT_APPLICABLE)).all()
+        if is_yes_or_no or (is_limesurvey and answered[has_any, k].all()):
             answered[:, k] &= kinds[:, k] != NOT_APPLICABLE
     typed = _find_typed(names)
     groups: list[tuple[str, list[int], str]] = []  # name, columns, kind of boxes

@@ -26,7 +26,8 @@ _FINISHED = {
     "ja",
 }
 _UNFINISHED = {0.0, "false", "f", "no", "n", "partial", "incomplete", "falsch", "faux", "nein"}
-_DATE = re.compile(r"\d{1,4}[-/.]\d{1,2}[-/.]\d{1,4}.*")
+# In digits, with a month's name, or as a spreadsheet's count of days.
+_DATE = re.compile(r"\d{1,4}[-/.]\d{1,2}[-/.]\d{1,4}.*|.*[a-z].* 20\d\d\b.*|[3-6]\d{4}[.,]\d+")
 _MARKER = re.compile(r"finished|submitdate(\. .*)?|\w+_complete|last ?page(\. .*)?", re.I)
 _QUALTRICS_TESTS: set[str | float] = {
     "survey preview",

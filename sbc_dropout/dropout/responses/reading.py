@@ -1,6 +1,7 @@
 """A response file as the items that each person answered, or as their number."""
 
 import re
+import textwrap
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from itertools import chain, islice
@@ -184,9 +185,8 @@ class _Reader:
         return np.array(_as_labels(self._table.header[column], texts), dtype=object)
 
     def _describe_items(self, items: Items) -> list[str]:
-        columns = (
-            f"Item columns: {len(self._chosen):,}, from '{items.names[0]}' to '{items.names[-1]}'."
-        )
+        first, last = (textwrap.shorten(items.names[k], 120, placeholder="…") for k in (0, -1))
+        columns = f"Item columns: {len(self._chosen):,}, from '{first}' to '{last}'."
         if len(items.names) < len(self._chosen):
             columns += f" They hold {len(items.names):,} items: boxes and typed text count once."
         return [columns, self._kinds.describe_missing()]
