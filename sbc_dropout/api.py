@@ -281,7 +281,8 @@ def compare_models(
     `results.models` has each model's LOO, log evidence, probability and stacking weight.
 
     models:  {label: model}, or {label: {"model": model, "transform": "log", "evidence": function}};
-             `evidence(data, *, seed)` returns your own log evidence, in place of ours
+             `evidence(data, *, seed)` returns your own log evidence, in place of ours;
+             "potentials": "prior" says that the model's potentials shape its prior
     table:   the data; each argument of a model's function gets the column of its name
     leave_out: a column of groups, each of which is left out whole
     forward: predict each row (or group) from those before it, after learning from this many

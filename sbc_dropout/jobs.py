@@ -240,11 +240,12 @@ def _compare(document: Document, out: Out, execution: Execution) -> ComparisonRe
     with claim(folder, COMPARISON_FILES, owner):
         from sbc_dropout.comparison.page import write_comparison
         from sbc_dropout.comparison.pipeline import compare_own_models
+        from sbc_dropout.comparison.wording import findings
 
         with open_engine(folder, execution) as engine:
             results = compare_own_models(settings, jobs, engine, name, folder)
         write_comparison(results)
-    return results
+    return replace(results, findings=findings(results))
 
 
 def _recover(document: Document, out: Out, execution: Execution) -> RecoveryResults:

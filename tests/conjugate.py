@@ -68,7 +68,11 @@ def positive_mean(y):
 
 def contender(model, table, thorough=True, **settings):
     """With no worker."""
-    own = {name: settings.pop(name) for name in ("transform", "evidence") if name in settings}
+    own = {
+        name: settings.pop(name)
+        for name in ("transform", "evidence", "potentials")
+        if name in settings
+    }
     section = {"models": {"it": {"model": model, **own}}, "table": table, **settings}
     return Contender(plan_comparison(Comparison(compare=section), ROOT)[0][0], thorough)
 

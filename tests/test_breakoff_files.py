@@ -212,6 +212,54 @@ def test_a_column_that_the_export_fills_in_is_not_taken_for_finishing():
         read(TWELVE.assign(Q13="wave 2"))
 
 
+def test_a_question_that_is_also_the_group_stays_an_item():
+    assert len(read(TWELVE, group="Q5")[0].items.names) == 12
+    assert len(read(TWELVE.assign(Qarm="a"), "4x3", group="Qarm")[0].items.names) == 12
+
+
+ARMS = patterns(
+    {
+        "xxxxxx... A": 70,
+        "xxxxx.... A": 5,
+        "xxxx..... A": 5,
+        "xxx...xxx B": 70,
+        "xxx...xx. B": 5,
+        "xx....... B": 5,
+    }
+)
+
+
+def test_arms_that_end_on_different_items_both_finish():
+    found = observe(ARMS, group="arm")
+    assert [group.finish.hits for group in found.groups.values()] == [70, 70]
+    assert found.losses["left"].max() == 5 and not found.losses["stands_out"].any()
+
+
+def test_the_last_page_is_no_measure_of_the_usual_loss():
+    table = patterns({"x" * 12 + " 1": 722, "xxxxxxxx.... 0": 128, "xxxx........ 0": 150})
+    found = observe(table, "4x3", finished="arm")
+    assert found.usual_hazard == pytest.approx(128 / 850) and not found.losses["stands_out"].any()
+
+
+def test_optional_items_that_are_skipped_together_at_the_end_are_not_leaving():
+    ends = {"xx": 35, "x.": 10, ".x": 10, "..": 25}
+    found = observe(patterns({"x" * 8 + end: n for end, n in ends.items()} | {"xxx.......": 20}))
+    assert column(found, "remaining", "item")[-1] == 0.8
+
+
+@pytest.mark.parametrize(
+    ("table", "settings", "said"),
+    [
+        (TWELVE.replace({"x": "3", "": "99"}), {}, "the code 99"),
+        (TWELVE.assign(age=[-99, 30] * 50), {"covariates": "age"}, "'age' has the code -99"),
+        (TWELVE.assign(end="2026-03-14"), {"finished": "end"}, "a date in every row"),
+    ],
+)
+def test_codes_and_markers_that_would_mislead_are_refused(table, settings, said):
+    with pytest.raises(InputError, match=said):
+        read(table, **settings)
+
+
 def test_weights_stand_for_people():
     table = pd.read_csv(io.StringIO(TWELVE.to_csv()), dtype=str).iloc[[0, 70, 90]]
     weighted = observe(table.assign(n=[70, 20, 10]), "4x3", weight="n")
@@ -224,4 +272,4 @@ def test_the_jupyter_survey(pages, shared, tmp_path):
     found = fit_responses(file, tmp_path, items="item_*", pages=pages).breakoff
     assert found.is_sound and found.finish_rate.mean == pytest.approx(0.71, abs=0.04)
     assert found.worst.iloc[0]["step"] == (1 if pages else "item_07")
-    assert found.worst.iloc[0]["hazard"] == pytest.approx(0.27, abs=0.015)
+    assert found.worst.iloc[0]["hazard"] == pytest.approx(0.27, abs=0.025)

@@ -76,3 +76,9 @@ def test_a_series_is_predicted_from_its_past_alone():
 def test_groups_are_refused_for_a_model_that_reorders_the_rows():
     with pytest.raises(InputError, match="another order"):
         contender(lambda y: conjugate.mean(np.sort(y)), TABLE, leave_out="town")
+
+
+def test_months_by_name_are_not_predicted_in_the_alphabets_order():
+    table = TABLE | {"month": np.repeat(["Jan", "Feb", "Mar", "Apr"], 6)}
+    with pytest.raises(ValueError, match="can't tell the order in time"):
+        contender(conjugate.regression, table, leave_out="month", forward=2)

@@ -65,7 +65,17 @@ def test_a_prior_shaped_by_a_potential_is_normalised():
         numpyro.factor("narrower", 3 - mu**2 / 4)
         numpyro.sample("y", dist.Normal(mu), obs=y)
 
-    assert_near(evidence(model), conjugate.mean_evidence(Y))
+    assert_near(evidence(model, potentials="prior"), conjugate.mean_evidence(Y))
+    assert "may be part of the prior or of the likelihood" in evidence(model).withheld
+
+
+def test_a_constraint_is_the_priors_without_asking():
+    def model(y):
+        mu = numpyro.sample("mu", dist.Normal())
+        numpyro.factor("above", jnp.where(mu > -0.3, 0, -np.inf))
+        numpyro.sample("y", dist.Normal(mu), obs=y)
+
+    assert_near(evidence(model), conjugate.mean_evidence(Y, above=-0.3))
 
 
 def test_a_transformed_outcome_gets_its_jacobian_with_the_users_function_too():
@@ -119,6 +129,12 @@ def censored_by_a_factor(y, limit):
     numpyro.factor("censored", jnp.log(dist.Normal(mu).cdf(limit)).sum())
 
 
+def truncated_by_a_factor(y):
+    mu = numpyro.sample("mu", dist.Normal())
+    numpyro.sample("y", dist.Normal(mu), obs=y)
+    numpyro.factor("truncation", -len(y) * jnp.log(dist.Normal().cdf(mu + 3)))
+
+
 def built_with_a_term_a_row():
     with pm.Model() as model:
         mu = pm.Normal("mu")
@@ -129,7 +145,11 @@ def built_with_a_term_a_row():
 
 @pytest.mark.parametrize(
     ("model", "said"),
-    [(censored_by_a_factor, "column 'limit'"), (built_with_a_term_a_row(), "12 terms")],
+    [
+        (truncated_by_a_factor, "column 'y'"),
+        (censored_by_a_factor, "column 'limit'"),
+        (built_with_a_term_a_row(), "12 terms"),
+    ],
 )
 def test_a_potential_that_scores_data_is_not_taken_for_a_prior(model, said):
     with pytest.raises(InputError, match=said):

@@ -78,6 +78,7 @@ def test_a_users_evidence_is_judged_through_the_whole_job(tmp_path):
     assert summary["recovery"]["verdict"] == "biased"
     assert sum(summary["recovery"]["chosen"]["loo"]["wider"].values()) == 30
     assert summary["recovery"]["chosen"]["bayes_factor"]["<b>plain"]["<b>plain"] > 24
+    assert "by your function, but" in repr(results)
     plain = summary["models"]["<b>plain"]
     assert plain["log_evidence"] == pytest.approx(conjugate.mean_evidence(Y), abs=0.02)
     assert results.models[["probability", "stacking_weight"]].sum().tolist() == pytest.approx(

@@ -74,6 +74,22 @@ def test_a_store_of_format_3_opens_whole(tmp_path, without_pages):
     assert list(fitted.posterior["posterior"]["town"]) == ["Oslo", "Bergen"]
 
 
+def test_a_store_of_format_4_opens_whole(tmp_path):
+    shutil.copy(FIXTURE.with_name("format_4") / "store.sqlite", tmp_path)
+    with contextlib.closing(sqlite3.connect(tmp_path / "store.sqlite")) as connection:
+        keys = [key for (key,) in connection.execute("SELECT key FROM fits ORDER BY rowid")]
+    with open_store(tmp_path) as store:
+        chain, model, _, trial = (
+            x for key in dict.fromkeys(keys) for x in store.fits(key, range(2))
+        )
+    assert chain.draws["log_hazard"].shape == (30, 2) and chain.predictions["finished"].shape == (
+        30,
+        3,
+    )
+    assert model.loo.counts.tolist() == [1, 1, 2] and model.evidence.method == "bridge sampling"
+    assert trial.true_model == 1 and trial.log_evidence[1] > trial.log_evidence[0]
+
+
 @pytest.mark.parametrize("old", ["format_1", "format_2"])
 def test_a_run_upgrades_an_older_store_and_keeps_its_fits(old, tmp_path, without_pages):
     def rows():

@@ -50,11 +50,14 @@ class OwnModel:
         evidence: UserCode | None = None,
         leave_out: str | None = None,
         forward: int | None = None,
+        potentials_are_prior: bool = False,
     ) -> None:
         self._statement = Statement(code.load(), table)
         self._model = _load(self._statement)
         own_outcome.check_outcome(self._model, transform)
-        own_outcome.check_potentials(self._model, self._statement)
+        if not potentials_are_prior:
+            own_outcome.check_potentials(self._model, self._statement)
+        self._potentials_are_prior = potentials_are_prior
         signature = self._model.signature
         ((self._name, observed),) = signature.observations.items()
         # Wide enough for what any other model may simulate.
@@ -148,11 +151,25 @@ class OwnModel:
         )
 
     def _notes(self) -> tuple[str, ...]:
-        source, potentials = self._statement.source, self._model.signature.potentials
-        said = [f"has the potential '{name}', taken as part of its prior" for name in potentials]
+        source = self._statement.source
         if isinstance(source, BuiltBambi) and source.scaled:
-            said.append("has Bambi's priors, which follow the outcome and so flatter its evidence")
-        return tuple(said)
+            return ("has Bambi's priors, which follow the outcome and so flatter its evidence",)
+        return ()
+
+    def _find_unclear_potential(self, posterior: Posterior, data: Data) -> str:
+        """A constraint, which is 0 wherever it is met, is surely the prior's. Any other potential
+        may as well stand for censored data or a truncation, with its counts typed in."""
+        potentials = self._model.signature.potentials
+        if self._potentials_are_prior or not potentials:
+            return ""
+        terms = self._model.log_likelihood(merge_chains(posterior.draws), data)
+        if not terms[:, math.prod(self._shape) :].any():
+            return ""
+        return (
+            f"its potential '{potentials[0]}' may be part of the prior or of the likelihood. If "
+            "it shapes the prior, set `potentials: prior`. If not, state it in the outcome's "
+            "distribution, since LOO does not score it either"
+        )
 
     @cached_property
     def _prior_draws(self) -> Values:
@@ -208,6 +225,7 @@ class OwnModel:
 
     def normalise(self, integral: LogEvidence, posterior: Posterior, data: Data) -> LogEvidence:
         reason = find_obstacle(self._target) or integral.withheld
+        reason = reason or self._find_unclear_potential(posterior, data)
         reason = reason or self._integrator.find_missed_image(posterior, data)
         return LogEvidence(withheld=reason) if reason else integral.over(self._prior_mass)
 

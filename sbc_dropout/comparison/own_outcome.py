@@ -36,7 +36,10 @@ def check_outcome(model: Model, transform: str) -> None:
             "are no densities of your data. Observe the column itself."
         )
     if len(signature.outcomes) != 1 or not signature.observations:
-        raise InputError("to be compared, a model must observe one outcome.")
+        seen = " and ".join(f"'{name}'" for name in signature.observations) or "none"
+        raise InputError(
+            f"to be compared, a model must observe one outcome, and it observes {seen}."
+        )
     if signature.weighted:
         raise InputError("its likelihood is scaled, so its terms are no predictive densities.")
     (observed,) = signature.observations.values()
@@ -51,7 +54,7 @@ def check_outcome(model: Model, transform: str) -> None:
 
 
 def check_potentials(model: Model, statement: Statement) -> None:
-    """A potential is taken as part of the prior, so it may not score data."""
+    """LOO can't leave out data that a potential scores."""
     signature = model.signature
     if not signature.potentials:
         return
@@ -62,7 +65,7 @@ def check_potentials(model: Model, statement: Statement) -> None:
         raise InputError(
             f"its potential '{signature.potentials[0]}' {sign}, so it seems to be part of the "
             "likelihood, which LOO could not leave out. State it as an observed distribution, such "
-            "as a censored one. A potential may only shape the prior."
+            "as a censored or truncated one. If it does shape the prior, set `potentials: prior`."
         )
 
 

@@ -98,7 +98,7 @@ def _check_comparable(fits: Mapping[str, ModelFit]) -> None:
         if other.outcome.shape != fit.outcome.shape or not np.allclose(other.outcome, fit.outcome):
             raise InputError(
                 f"'{first}' and '{label}' do not model the same outcome. If one of them observes "
-                "a transform of it, say so, as in `transform: log`."
+                "its log, log1p or sqrt, say so, as in `transform: log`. No other is known."
             )
         if other.weights.shape != fit.weights.shape:
             raise InputError(

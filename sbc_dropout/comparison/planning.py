@@ -1,12 +1,13 @@
 """From a comparison of users' models to its jobs."""
 
+import re
 from pathlib import Path
 
 import numpy as np
 
 from sbc_dropout.comparison.job import Job
 from sbc_dropout.comparison.settings import Comparison
-from sbc_dropout.core.records import Data, Settings
+from sbc_dropout.core.records import Array, Data, Settings
 from sbc_dropout.engine.code import Builtin, StanCode, UserCode, user_code
 from sbc_dropout.experiment.document import at
 from sbc_dropout.experiment.fields import choose
@@ -32,6 +33,8 @@ def plan_comparison(settings: Comparison, folder: Path) -> tuple[list[Job], list
         table = load_table(compare.table, folder)
     with at("compare", "leave_out"):
         groups = compare.leave_out and _find_groups(table, compare.leave_out)
+        if groups and compare.forward:
+            _check_in_time_order(groups, table[groups])
     lengths = Settings(None, settings.chains, settings.warmup, settings.draws)
     jobs = [
         Job(
@@ -45,6 +48,7 @@ def plan_comparison(settings: Comparison, folder: Path) -> tuple[list[Job], list
                 evidences.get(label),
                 groups,
                 compare.forward,
+                bool(section.potentials),
             ),
             settings=lengths,
             has_user_code=True,
@@ -71,3 +75,15 @@ def _find_groups(table: Data, name: str) -> str:
     if len(set(np.ravel(table[column]))) < 2:
         raise ValueError(f"the column '{column}' has only one group.")
     return column
+
+
+def _check_in_time_order(name: str, column: Array) -> None:
+    """Groups are predicted in sorted order, in which April comes before January."""
+    labels = list(dict.fromkeys(np.ravel(column).tolist()))
+    if getattr(column, "ordered", False) or not isinstance(labels[0], str):
+        return
+    if labels != sorted(labels) and not all(re.match(r"\d{4}-\d\d", x) for x in labels):
+        raise ValueError(
+            f"`forward` can't tell the order in time of the labels in '{name}'. Give numbers, "
+            "dates as 2026-03-14, or an ordered categorical."
+        )

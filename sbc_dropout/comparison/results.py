@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -58,6 +58,7 @@ class ComparisonResults(ShownAsTable):
     # What cross-validation leaves out, if not one observation at a time.
     leave_out: str | None = field(default=None, kw_only=True)
     forward: int | None = field(default=None, kw_only=True)
+    findings: Sequence[str] = field(default=(), kw_only=True)  # the report's sentences
 
     @property
     def unmet(self) -> list[str]:
@@ -79,7 +80,7 @@ class ComparisonResults(ShownAsTable):
 
     @property
     def footnotes(self) -> list[str]:
-        return self.recovery.sentences if self.recovery else []
+        return [*self.findings, *(self.recovery.sentences if self.recovery else ())]
 
 
 @dataclass(frozen=True, repr=False)

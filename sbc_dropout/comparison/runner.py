@@ -9,10 +9,11 @@ import numpy as np
 from sbc_dropout.comparison.contender import Attempt, Contender
 from sbc_dropout.comparison.job import Job, Terms
 from sbc_dropout.core.errors import describe
-from sbc_dropout.core.records import Data, Values
+from sbc_dropout.core.records import Data, LogEvidence, Values
 from sbc_dropout.engine.fit import FailedFit, Fit, ModelFit
 from sbc_dropout.engine.orders import Repeat
 from sbc_dropout.engine.seeds import fit_seed
+from sbc_dropout.stats.model_probabilities import AGREEMENT
 
 
 class ComparisonRunner:
@@ -62,7 +63,7 @@ class ComparisonRunner:
         posterior = attempt.posterior
         found = candidate.assess(posterior, data, np.random.default_rng(seed))
         loo = attempt.mend(attempt.cross_validate(Terms(found.log_likelihood, found.weights)))
-        evidence = stated or attempt.evidence()
+        ours = attempt.evidence()
         return ModelFit(
             simulation=index,
             seconds=time.perf_counter() - start,
@@ -72,7 +73,7 @@ class ComparisonRunner:
             log_effects=candidate.log_effects,
             labels=candidate.labels,
             divergences=posterior.divergences or 0,
-            notes=posterior.notes + found.notes,
+            notes=posterior.notes + found.notes + _disagreement(stated, ours),
             outcome=found.outcome,
             weights=found.weights,
             is_mass=found.is_mass,
@@ -81,5 +82,12 @@ class ComparisonRunner:
             log_density=self._log_density(found.draws, data),
             predictions=found.predictions,
             unconverged=posterior.unconverged,
-            evidence=evidence,
+            evidence=stated or ours,
         )
+
+
+def _disagreement(stated: LogEvidence | None, ours: LogEvidence) -> tuple[str, ...]:
+    if stated is None or not abs(stated.value - ours.value) > max(AGREEMENT, 5 * ours.error):
+        return ()
+    both = f"{stated.value:.2f} by your function, but {ours.value:.2f} by {ours.method}"
+    return (f"has a log evidence of {both}. A `recovery` study can tell which is right",)

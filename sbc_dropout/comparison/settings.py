@@ -28,6 +28,7 @@ class FittingSection(LengthsSection):
 class ModelSection(Section):
     model: object
     transform: Annotated[str, one_of("transform", TRANSFORMS)] = "none"
+    potentials: Annotated[str, one_of("use of potentials", ("prior",))] | None = None
     evidence: object = None  # the user's own function of the data and a seed
 
 

@@ -123,15 +123,16 @@ def show_ranking(results: ComparisonResults) -> None:
     print(*unfitted(results), reuse(results), sep="\n")
 
 
+def findings(results: ComparisonResults) -> list[str]:
+    models = results.models
+    said = [describe_scheme(results), lead_sentence(models), evidence_sentence(models)]
+    said += [line for name in results.fits for line in cautions(results, name)]
+    return list(filter(None, said))
+
+
 def show_comparison(results: ComparisonResults) -> None:
     show_ranking(results)
-    said = [
-        describe_scheme(results),
-        lead_sentence(results.models),
-        evidence_sentence(results.models),
-    ]
-    said += [line for name in results.fits for line in cautions(results, name)]
-    print(*filter(None, said), sep="\n")
+    print(*results.findings, sep="\n")
     if results.recovery:
         show_recovery(results.recovery)
 

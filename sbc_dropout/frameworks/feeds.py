@@ -60,11 +60,13 @@ def _arrays(table: Data, columns: Sequence[str]) -> list[str]:
 def find_potential_column(
     model: Model, table: Data, columns: Sequence[str], load: Callable[[Data], Model]
 ) -> str | None:
-    """A column with which the model's potentials change."""
-    point = model.guess()
+    """A column with whose values or length the model's potentials change."""
+    point, arrays = model.guess(), [x for x in _arrays(table, columns) if np.ndim(table[x])]
+    changes = [(name, {name: _disturbed(table[name])}) for name in arrays[:_MOST_TRIED]]
+    changes += [(name, {x: table[x][:-1] for x in arrays}) for name in arrays[:1]]
     total = model.potential_terms(point).sum()
-    for column in [name for name in _arrays(table, columns) if np.ndim(table[name])][:_MOST_TRIED]:
-        other = _try_loading(load, table | {column: _disturbed(table[column])})
+    for column, change in changes:
+        other = _try_loading(load, table | change)
         if other and other.signature.shapes == model.signature.shapes:
             theirs = other.potential_terms(point).sum()
             if not np.isclose(total, theirs, 1e-12, 0, equal_nan=True):

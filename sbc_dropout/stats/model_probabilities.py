@@ -13,7 +13,7 @@ _MUST_SEE = np.log(2)
 _MOST_MISSING = 0.05
 FEWEST = 20
 _RELABELLINGS = 10_000
-_AGREEMENT = 0.25  # of two estimates of a log Bayes factor
+AGREEMENT = 0.25  # of two estimates of a log Bayes factor
 
 
 class Calibration(NamedTuple):
@@ -131,10 +131,10 @@ def _judge_pairs(own: Array, ours: Array, true: Array, count: int) -> Calibratio
     if paired.sum() < max(FEWEST, len(true) / 2) or _find_flag(chances, usable, true):
         return None
     gaps = (own - ours)[paired]
-    differing = np.mean(np.ptp(gaps, axis=1) > _AGREEMENT)
+    differing = np.mean(np.ptp(gaps, axis=1) > AGREEMENT)
     if differing <= _MOST_MISSING:
         is_whole = count >= (1 - _MOST_MISSING) * len(true) and gaps.any(axis=0).all()
-        return Calibration("faithful", "agrees", count, size=_AGREEMENT) if is_whole else None
+        return Calibration("faithful", "agrees", count, size=AGREEMENT) if is_whole else None
     model = int(np.abs(gaps).mean(axis=0).argmax())
     scores = [
         np.log(to_probabilities(x)[paired, true[paired]].clip(1e-30)).sum() for x in (own, ours)

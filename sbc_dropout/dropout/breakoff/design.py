@@ -12,7 +12,7 @@ from sbc_dropout.core.errors import InputError
 from sbc_dropout.core.records import Array
 from sbc_dropout.dropout.breakoff import cells
 from sbc_dropout.dropout.breakoff.cells import Cells, Layout, by_step, last_true
-from sbc_dropout.dropout.breakoff.steps import find_blocks, find_steps
+from sbc_dropout.dropout.breakoff.steps import find_blocks, find_branch_ends, find_steps
 from sbc_dropout.dropout.responses.items import Items
 from sbc_dropout.dropout.responses.reading import BLANK, Responses
 from sbc_dropout.experiment.fields import choose
@@ -43,6 +43,7 @@ class Design:
     ending: Array
     columns: list[Column]
     account: list[str]
+    branch_ends: list[str]  # items that end the survey for those who are asked them
 
     @property
     def has_pages(self) -> bool:
@@ -107,6 +108,9 @@ def make_design(
     assert items is not None
     last_answer = last_true(items.answers)
     finished, last_page, account = _read_markers(rows, responses.page_of)
+    branch_ends: list[str] = []
+    if finished is None and last_page is None:
+        finished, branch_ends = _mark_by_branches(items, responses.page_of, last_answer)
     knows_end = finished is not None or last_page is not None
     layout, block_of = _lay_out(items, responses.page_of, finished, knows_end)
     step = np.where(last_answer >= 0, layout.step_of[block_of[last_answer]], -1)
@@ -127,10 +131,26 @@ def make_design(
         for name, values in covariates.items()
         for column in _to_columns(name, values[last_answer >= 0], baselines.get(name))
     ]
-    design = Design(responses, items, layout, block_of, last_answer, step, ending, columns, account)
+    design = Design(
+        responses, items, layout, block_of, last_answer, step, ending, columns, account, branch_ends
+    )
     if not knows_end:
         _refuse_unticked_end(design)
     return design
+
+
+def _mark_by_branches(
+    items: Items, page_of: Array | None, last_answer: Array
+) -> tuple[Array | None, list[str]]:
+    """Who finished, if the survey has several ends; and their items."""
+    if not (ends := find_branch_ends(items.answers, last_answer)).size:
+        return None, []
+    layout, block_of = _lay_out(items, page_of, None, False)
+    at_last = (last_answer >= 0) & (layout.step_of[block_of[last_answer]] == layout.steps - 1)
+    beyond = last_answer > ends[-1]  # The last branch may be too rare for a step of its own.
+    is_one_step = layout.step_of[block_of[ends[-1]]] == layout.steps - 1
+    at_last = beyond & (last_answer == len(items.names) - 1) if is_one_step else at_last
+    return at_last | np.isin(last_answer, ends), [items.names[item] for item in ends]
 
 
 def _lay_out(

@@ -21,6 +21,7 @@ from sbc_dropout.stats.posterior import has_converged, summarise_posterior
 _SHARE_DRAWS = 8000
 _STANDS_OUT, _STRICT_Z = 1.5, 3.0  # times the usual hazard, at this many standard errors
 _WORST = 3
+_IN_DOUBT = 0.04  # a share of starters; it must also be most of those who leave
 _NEGLIGIBLE = 0.005  # a share of starters
 
 
@@ -176,23 +177,31 @@ class Breakoff:
     @property
     def finish_rate(self) -> Interval | None:
         """Of starters; None if it would take a sound model to tell."""
-        return self.everyone.finish.interval if self.is_sound or self.is_marked else None
+        if not (self.is_sound or self.is_marked):
+            return None
+        rate = self.everyone.finish.interval
+        return rate._replace(high=min(1.0, rate.high + self.in_doubt))
 
     @cached_property
     def losses(self) -> pd.DataFrame:
-        """By the last step that they are known to have reached: the people who left."""
+        """The people who left, by the last page or item that they are known to have reached."""
         design, rows = self.design, self.design.is_starter
+        last, names = design.step, design.step_names
+        if not design.has_pages:
+            last, names = design.last_answer, list(design.items.names)
         leavers = design.people * (1 - np.nan_to_num(self.chance_finished))
-        left = np.bincount(design.step[rows], leavers[rows], design.layout.steps)
+        left = np.bincount(last[rows], leavers[rows], len(names))
         at_risk = self.everyone.finish.people - (left.cumsum() - left)
-        table = pd.DataFrame({"step": design.step_names, "at_risk": at_risk, "left": left})
-        table = table[: design.layout.hazards].query("at_risk > 0.5")
-        others = table[["left", "at_risk"]].sum() - table[["left", "at_risk"]]
-        table = table.assign(
-            hazard=table["left"] / table["at_risk"], usual=others["left"] / others["at_risk"]
-        )
-        at_least = wilson(table["left"].to_numpy(), table["at_risk"].to_numpy(), _STRICT_Z)[0]
-        return table.assign(stands_out=at_least > _STANDS_OUT * table["usual"])
+        # To leave at the very end takes a marker to see, and is no measure of the usual.
+        is_inner = (np.arange(len(names)) < len(names) - 1) & (at_risk > 0.5)
+        with np.errstate(all="ignore"):
+            pool = left * is_inner, at_risk * is_inner
+            others = (pool[0].sum() - pool[0]) / (pool[1].sum() - pool[1])
+            stands_out = wilson(left, at_risk, _STRICT_Z)[0] > _STANDS_OUT * others
+            table = pd.DataFrame(
+                {"step": names, "at_risk": at_risk, "left": left, "hazard": left / at_risk}
+            )
+        return table.assign(stands_out=stands_out)[is_inner | (left >= 0.5)]
 
     @property
     def worst(self) -> pd.DataFrame:
@@ -200,17 +209,39 @@ class Breakoff:
         return self.losses.query("left >= 0.5").nlargest(_WORST, "left")
 
     @property
+    def usual_hazard(self) -> float:
+        """Of the steps that are not the worst and do not stand out; 0 if there are none."""
+        usual = self.losses.drop(self.worst.index[:1]).query("~stands_out")
+        return float(usual["left"].sum() / usual["at_risk"].sum()) if len(usual) else 0.0
+
+    @property
     def gain(self) -> Gain | None:
         if self.finish_rate is None or self.worst.empty:
             return None
         worst = self.worst.iloc[0]
-        saved, went_on = (
-            worst["left"] - worst["usual"] * worst["at_risk"],
-            worst["at_risk"] - worst["left"],
-        )
+        saved = worst["left"] - self.usual_hazard * worst["at_risk"]
+        went_on = worst["at_risk"] - worst["left"]
         if not (saved >= 0.5 and went_on >= 0.5):
             return None
-        return Gain(worst["step"], worst["usual"], saved * self.everyone.finish.hits / went_on)
+        return Gain(worst["step"], self.usual_hazard, saved * self.everyone.finish.hits / went_on)
+
+    @cached_property
+    def in_doubt(self) -> float:
+        """The share of starters taken to have left who may only have skipped the last two items."""
+        design = self.design
+        if self.is_marked or design.layout.is_sure[-1]:
+            return 0.0
+        is_late = (design.last_answer >= max(1, len(design.items.names) - 3)) & (
+            design.ending == UNKNOWN
+        )
+        leavers = design.people * (1 - np.nan_to_num(self.chance_finished))
+        late = float(leavers[is_late].sum() / self.everyone.finish.people)
+        return (
+            late
+            if late
+            > max(_IN_DOUBT, leavers[design.is_starter].sum() / self.everyone.finish.people / 2)
+            else 0.0
+        )
 
     @cached_property
     def effects(self) -> pd.DataFrame:

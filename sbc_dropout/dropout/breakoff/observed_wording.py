@@ -21,7 +21,11 @@ def main_rows(design: Design, table: pd.DataFrame, group: str = EVERYONE) -> pd.
 
 
 def greatest_stops(rows: pd.DataFrame) -> pd.DataFrame:
-    return pd.concat([rows[:1], rows[1:].nlargest(_MOST_ROWS, "left").sort_index()])
+    if len(rows) <= _MOST_ROWS + 1:
+        return rows
+    return pd.concat(
+        [rows[:1], rows[1:].query("left > 0").nlargest(_MOST_ROWS, "left").sort_index()]
+    )
 
 
 def show_observed(design: Design, table: pd.DataFrame) -> None:
@@ -44,5 +48,5 @@ def show_observed(design: Design, table: pd.DataFrame) -> None:
         ],
     )
     if len(shown) < len(rows):
-        print(f"Those are the {_MOST_ROWS} steps at which most stopped; breakoff.csv has all.")
+        print("Those are the steps at which most stopped; breakoff.csv has all.")
     print(end="", flush=True)

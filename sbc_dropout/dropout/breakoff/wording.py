@@ -47,13 +47,23 @@ def _finishing(found: Breakoff) -> str:
     if never := start.people - finish.people:
         said.append(f"Another {never:,} ({never / start.people:.0%} of all) answered nothing")
         said[-1] += f", so {of_all.interval.mean:.0%} of all finish." if found.finish_rate else "."
-    if design.responses.rows.columns.isin(["finished", "last_page"]).any():
+    if "finished" in design.responses.rows:
         return " ".join([*said, "That is by the export's own marker."])
+    if "last_page" in design.responses.rows:
+        return " ".join(
+            [*said, "That counts all who reached the export's last page, submitted or not."]
+        )
+    marker = design.responses.marker_hint or "the export's `finished` column"
+    if design.branch_ends:
+        ends = listing(list(map(_place, design.branch_ends)))
+        branch = f"Nobody who went on was asked {ends}, so those who stop there count as finishers"
+        return " ".join([*said, f"{branch}; {marker} would tell."])
+    if found.in_doubt:
+        said.append(f"But {found.in_doubt:.0%} of starters may only have skipped the last items.")
     if found.finish_rate and found.finish_rate.mean - seen > _NOTABLE:
         said.append(
             f"Only {seen:.0%} gave an answer {end}; the model takes the others to have skipped."
         )
-    marker = design.responses.marker_hint or "the export's `finished` column"
     doubt = "Anyone who was screened out or routed to the end looks as if they left"
     return " ".join([*said, *([] if found.is_marked else [f"{doubt}; {marker} would tell."])])
 
@@ -71,25 +81,26 @@ def _losses(found: Breakoff) -> str:
         return listing([_describe_loss(x.step, x.left, x.hazard) for x in rows.itertuples()])
 
     verb = "are lost" if found.finish_rate else "give no answer"
+    by_model = (
+        ""
+        if found.is_marked or not found.is_sound
+        else " That leaves out those who seem only to have skipped."
+    )
     standing = losses[losses["stands_out"]].nlargest(len(worst), "left")
     if len(standing):
-        usual = losses[~losses["stands_out"]][["left", "at_risk"]].sum()
-        rest = (
-            f" The other steps average {number(100 * usual['left'] / usual['at_risk'])}%."
-            if usual.any()
-            else ""
-        )
-        return f"Unusually many {verb} after {describe(standing)}.{rest}"
+        rest = f" The usual share is {number(100 * found.usual_hazard)}%."
+        return f"Unusually many {verb} after {describe(standing)}.{rest}{by_model}"
     opening = "No step stands out from the others. " * (len(losses) > 1)
-    return f"{opening}Most {verb} after {describe(worst)}."
+    return f"{opening}Most {verb} after {describe(worst)}.{by_model}"
 
 
 def _gain(found: Breakoff) -> str:
     if (gain := found.gain) is None:
         return ""
     finish = found.everyone.finish
+    usual = f"only the usual {number(100 * gain.usual)}%" if gain.usual >= 1e-5 else "nobody"
     return (
-        f"If {_place(gain.step)} lost only the usual {number(100 * gain.usual)}%, about "
+        f"If {_place(gain.step)} lost {usual}, about "
         f"{gain.finishers:,.0f} more would finish: "
         f"{(finish.hits + gain.finishers) / finish.people:.0%} of starters. "
         "That assumes that those saved would go on as the others did, so it is likely too hopeful."
@@ -97,13 +108,20 @@ def _gain(found: Breakoff) -> str:
 
 
 def _verdict(difference: Interval) -> str:
-    return "a clear difference" if difference.low * difference.high > 0 else "no clear difference"
+    """Clear is about 2.6 standard errors, since a 90% interval misses 0 one time in ten."""
+    if not difference.low * difference.high > 0:
+        return "no clear difference"
+    nearer = min(abs(difference.low), abs(difference.high))
+    return "a clear difference" if nearer > 0.37 * abs(difference.mean) else "weak evidence"
 
 
 def _groups(found: Breakoff) -> list[str]:
-    groups = [(label, group) for label, group in found.groups.items() if group.start.people]
+    groups = [(label, group) for label, group in found.groups.items() if label != BLANK]
+    blank = found.groups.get(BLANK)
+    late = "If the survey asked it, those who left earlier are missing, and these rates too high."
+    caution = [f"The group is blank for {blank.start.people:,} people. {late}"] if blank else []
     if len(groups) < 2:
-        return []
+        return caution
     verb = "finish" if found.finish_rate else "answer at the end"
     said = [
         f"In {label}, {x.finish.hits:,.0f} of {x.start.people:,} {verb}"
@@ -117,7 +135,7 @@ def _groups(found: Breakoff) -> list[str]:
         said.append(
             f"Counting everyone, {label} against {first} is {points(gap)}: {_verdict(gap)}."
         )
-    return said + ["The table below has every group."] * (len(groups) > 4)
+    return said + caution + ["The report has every group."] * (len(groups) > 4)
 
 
 def _effects(found: Breakoff) -> list[str]:

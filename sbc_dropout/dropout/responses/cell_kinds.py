@@ -31,7 +31,7 @@ class CellKinds(dict[str, int]):
         self._names, self._stated = names, stated
         self._codes = {*MISSING, *map(as_code, stated or ())}
         self._missing: dict[str, int] = {}  # their kinds, by text
-        self._negative: tuple[str, int] | None = None
+        self._negative: dict[str, int] = {}  # the first row of each
         self._positive = False
         self._row: tuple[int, list[str]] = 0, []
         self._kinds = bytearray()
@@ -51,7 +51,7 @@ class CellKinds(dict[str, int]):
         else:
             check_cell(text, number, self._names[cells.index(text)])
             if isinstance(code, float) and code < 0:
-                self._negative = self._negative or (text.strip(), number)
+                self._negative.setdefault(text.strip(), number)
             else:
                 self._positive = True
             kind = _WORDS.get(code, ANSWER)
@@ -59,15 +59,13 @@ class CellKinds(dict[str, int]):
             self[text] = kind
         return kind
 
-    def finish(self) -> Array:
-        """(row, column)."""
-        if self._negative and self._positive and self._stated is None:
-            code, number = self._negative
-            raise InputError(
-                f"row {number} has the code {code} among positive answers. If it means no answer, "
-                f"set `missing: [{code}]` (--missing={code}); if it is an answer, set "
-                "`missing: []` (--missing with no value)."
-            )
+    def finish(self, sample: Sequence[set[str]]) -> Array:
+        """(row, column). `sample` has each column's answers in the first rows."""
+        if self._stated is None and self._negative and self._positive:
+            number = min(self._negative.values())
+            raise unexplained(f"row {number} has", list(self._negative)[:5], "positive answers")
+        if self._stated is None and (codes := _find_high_codes(sample)):
+            raise unexplained("most items have", codes, "far lower answers")
         return np.frombuffer(self._kinds, np.uint8).reshape(-1, len(self._names))
 
     def describe_missing(self) -> str:
@@ -76,3 +74,22 @@ class CellKinds(dict[str, int]):
             counts[f"'{text}'" if text else "empty cells"] += self._kinds.count(kind)
         missing = ", ".join(f"{text} ({times:,})" for text, times in sorted(counts.items()))
         return f"Counted as missing: {missing or 'nothing'}."
+
+
+def unexplained(where: str, codes: Sequence[str], among: str) -> InputError:
+    others = f" The file also has {', '.join(codes[1:])}." if codes[1:] else ""
+    return InputError(
+        f"{where} the code {codes[0]} among {among}.{others} If such a code means no answer, set "
+        f"`missing: [{', '.join(codes)}]` (--missing={','.join(codes)}); if it is an answer, set "
+        "`missing: []` (--missing with no value)."
+    )
+
+
+def _find_high_codes(sample: Sequence[set[str]]) -> list[str]:
+    """As 99 stands among answers from 1 to 5."""
+    found: Counter[str] = Counter()
+    for texts in sample:
+        high = texts & {"99", "999", "9999"}
+        if high and all((to_number(text) or 0) <= 20 for text in texts - high - {"88", "97", "98"}):
+            found.update(high)
+    return [code for code, columns in found.items() if columns > len(sample) / 2]

@@ -33,6 +33,7 @@ class Items(NamedTuple):
     is_sure: Array  # by item: its boxes say No for anyone who reached it
     is_zeros: Array  # by item: its boxes hold 0 whether it was skipped or never reached
     listed: Array  # by item: its place in the user's list of patterns
+    firsts: Array  # by item: its first column in the table
 
     def take(self, order: Array) -> "Items":
         by_item = (x[order] for x in self[2:])
@@ -92,6 +93,7 @@ def gather_items(
         is_sure=np.array([boxes == "words" for _, _, boxes in groups]),
         is_zeros=np.array([boxes == "zeros" for _, _, boxes in groups]),
         listed=np.array(list(chosen.values()))[firsts],
+        firsts=np.array(list(chosen))[firsts],
     )
 
 

@@ -28,7 +28,9 @@ _FINISHED = {
 _UNFINISHED = {0.0, "false", "f", "no", "n", "partial", "incomplete", "falsch", "faux", "nein"}
 # In digits, with a month's name, or as a spreadsheet's count of days.
 _DATE = re.compile(r"\d{1,4}[-/.]\d{1,2}[-/.]\d{1,4}.*|.*[a-z].* 20\d\d\b.*|[3-6]\d{4}[.,]\d+")
-_MARKER = re.compile(r"finished|submitdate(\. .*)?|\w+_complete|last ?page(\. .*)?", re.I)
+_MARKER = re.compile(
+    r"finished|submitdate(\. .*)?|date submitted|\w+_complete|last ?page(\. .*)?", re.I
+)
 _QUALTRICS_TESTS: set[str | float] = {
     "survey preview",
     "survey test",
@@ -78,6 +80,8 @@ def read_finished(name: str, texts: Mapping[int, str], value: str | None) -> Arr
                     f"row {row}, column '{name}': we can't tell whether {text[:40]!r} means "
                     f"finished. Name the value that does, as in `finished: {name}=VALUE`."
                 )
+    if value is None and all(map(_DATE.fullmatch, codes)):
+        raise InputError(f"'{name}' has a date in every row, so it does not mark who finished.")
     if not any(meanings.values()):
         raise InputError(f"the column '{name}' marks nobody as finished.")
     return np.array([meanings[text] for text in texts.values()])

@@ -33,7 +33,7 @@ def decide_order(items: Items, survey: Survey | None, stated: str | None, column
     if stated == "random":
         return Ordering(items, False, None, "The order of items is random, as you set.")
     items, resorted = _in_best_order(items)
-    page_of = _find_pages(items, survey) if survey else None
+    page_of = find_pages(items, survey) if survey else None
     pattern = _read_pattern(_sample(items.answers))
     if survey and page_of is None:
         if stated == "fixed" or pattern == "in order" or survey.items > count:
@@ -92,7 +92,7 @@ def _in_best_order(items: Items) -> tuple[Items, str]:
     return (items.take(others[said]), said) if is_better else (items, "")
 
 
-def _find_pages(items: Items, survey: Survey) -> Array | None:
+def find_pages(items: Items, survey: Survey) -> Array | None:
     """A layout may count a multiple-choice question once, or each of its columns."""
     for widths in (np.ones_like(items.columns), items.columns):
         ends = widths.cumsum()

@@ -14,9 +14,9 @@ from sbc_dropout.core import limits
 from sbc_dropout.core.errors import InputError
 from sbc_dropout.core.records import Array
 from sbc_dropout.dropout.responses import markers
-from sbc_dropout.dropout.responses.cell_kinds import CellKinds, as_code
+from sbc_dropout.dropout.responses.cell_kinds import CellKinds, as_code, unexplained
 from sbc_dropout.dropout.responses.items import Items, choose_columns, gather_items
-from sbc_dropout.dropout.responses.order import decide_order
+from sbc_dropout.dropout.responses.order import decide_order, find_pages
 from sbc_dropout.dropout.settings import DataSection
 from sbc_dropout.dropout.survey import Survey
 from sbc_dropout.tables.cells import check_cell, to_number, usual_spellings
@@ -25,6 +25,7 @@ from sbc_dropout.tables.frame import read_column
 from sbc_dropout.tables.header import Record, Table, find_table, naming
 
 BLANK = "(blank)"
+_USUAL_CODES = {-9, -66, -77, -88, -99, -999}
 _SAMPLED_ROWS = 2000  # that show what each column holds
 type Texts = dict[int, str]  # one column's cells, by row
 
@@ -83,11 +84,13 @@ class _Reader:
             )
         self._covariates = {name: find_column(header, name) for name in data.covariates}
         self._dropped = markers.rows_to_drop(table, data.drop)
-        apart = set(self._uses.values())
+        apart = {column for use, column in self._uses.items() if use != "group"}
         self._chosen = choose_columns(table, data.items, data.exclude, apart) if data.items else {}
         self._kinds = CellKinds([header[i] for i in self._chosen], data.missing)
         self._sample: list[set[str]] = [set() for _ in self._chosen]
-        self._texts: dict[int, Texts] = {i: {} for i in (*apart, *self._covariates.values())}
+        self._texts: dict[int, Texts] = {
+            i: {} for i in (*self._uses.values(), *self._covariates.values())
+        }
 
     def read(self, survey: Survey | None) -> Responses:
         rows = self._describe_people(self._take_records())
@@ -101,7 +104,8 @@ class _Reader:
                 {x.strip() for x in texts if not self._kinds.is_missing(x)}
                 for texts in self._sample
             ]
-            items = gather_items(self._table, self._chosen, self._kinds.finish(), sample)
+            items = gather_items(self._table, self._chosen, self._kinds.finish(sample), sample)
+            items = self._without_assigned_group(items, survey)
             answered, account = items.answers.sum(axis=1), self._describe_items(items)
         rows.insert(1, "answered", answered)
         if not (answered * rows["people"]).any():
@@ -115,6 +119,20 @@ class _Reader:
         covariates = {name: self._covariate(name, i) for name, i in self._covariates.items()}
         hint = markers.suggest_marker(self._table.header)
         return Responses(rows, [*account, order.said], order.items, order.page_of, covariates, hint)
+
+    def _without_assigned_group(self, items: Items, survey: Survey | None) -> Items:
+        """The group's column stays an item if it seems to be a question of the survey."""
+        column = self._uses.get("group", -1)
+        if column not in items.firsts:
+            return items
+        is_own = items.firsts == column
+        is_question = not items.answers[:, is_own].all()
+        if survey:
+            is_question = find_pages(items, survey) is not None
+        if is_question or is_own.all():
+            return items
+        del self._chosen[column]
+        return items.take(np.flatnonzero(~is_own))
 
     def _take_records(self) -> list[int]:
         """Returns the rows' numbers."""
@@ -181,6 +199,9 @@ class _Reader:
         if self._data.covariates[name] is None:
             values = read_column(self._table.header[column], texts)
             if values.dtype.kind in "iuf":
+                below = set(values[values < 0].tolist())
+                if self._data.missing is None and below and below <= _USUAL_CODES:
+                    raise unexplained(f"'{name}' has", [f"{x:g}" for x in below], "positive values")
                 return values.astype(float)
         return np.array(_as_labels(self._table.header[column], texts), dtype=object)
 
