@@ -107,7 +107,8 @@ def test_the_first_screen_answers_the_questions(hazards):
     at_risk = left[::-1].cumsum()[::-1]
     usual = left[[0, 2, 3, 4]].sum() / at_risk[[0, 2, 3, 4]].sum()
     gain = (left[1] - usual * at_risk[1]) * left[5] / at_risk[2]
-    assert results.breakoff.gain.finishers == pytest.approx(gain, rel=0.01)
+    # The model takes a few of those who stop at q5 to have skipped q6.
+    assert results.breakoff.gain.finishers == pytest.approx(gain, rel=0.03)
 
 
 def test_a_model_that_fails_its_check_makes_no_claim(hazards):

@@ -241,7 +241,7 @@ def test_compare_fits_a_residual_as_numpyro_would():
         sample("residual", dist.Normal(), obs=y - sample("mu", dist.Normal()))
 
     candidate = OwnModel(user_code(model, ROOT), {"y": Y}, "none")
-    posterior = candidate.compile(Settings(chains=1, warmup=200)).fit(candidate.data(0), 1)
+    posterior = candidate.compile(Settings(None, 1, 200, thorough=True)).fit(candidate.data(0), 1)
     assert_matches(posterior.draws, {"mu": {"mean": Y.sum() / 7, "sd": 7**-0.5}})
     assert candidate.data(0)["residual"].tolist() == Y.tolist()
 

@@ -221,6 +221,7 @@ def test_a_default_path_never_replaces_the_results_of_other_input(tmp_path, monk
     assert [len(pd.read_csv(f"simulated{n}.csv")) for n in ("", "-2")] == [20, 40]
 
     arguments = {"count": "items_answered", "models": "model1", "draws": 50, "workers": 1}
+    arguments["pages"] = "18x4,25x10"
     shutil.copy("simulated.csv", "wave1/responses.csv")
     shutil.copy("simulated-2.csv", "wave2/responses.csv")
     fitted = [fit_responses(f"wave{wave}/responses.csv", **arguments) for wave in (1, 2, 1)]

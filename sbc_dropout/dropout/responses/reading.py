@@ -146,10 +146,9 @@ class _Reader:
             self._kinds.add_row(number, answers)
             for column, texts in self._texts.items():
                 texts[number] = cells[column].strip()
-            for seen, text in (
-                zip(self._sample, answers, strict=True) if len(numbers) <= _SAMPLED_ROWS else ()
-            ):
-                seen.add(text[:80])
+            if len(numbers) <= _SAMPLED_ROWS:
+                for seen, text in zip(self._sample, answers, strict=True):
+                    seen.add(text[:80])
         return numbers
 
     def _records(self) -> Iterator[Record]:
