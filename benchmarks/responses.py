@@ -31,11 +31,12 @@ def fit_model(model, samples, settings):
 def files():
     with tempfile.TemporaryDirectory() as folder:
         file, out = Path(folder, "wide.tab"), Path(folder, "out")
+        options = "--items", "q_*", "--pages", "18x4,25x10"
         for rows, models in ((23_680, ["model3"]), (23_680, list(MODELS)), (236_800, ["model3"])):
             made = command(
                 "simulate", "--wide", "--priors", "sapa", "--respondents", rows, "--out", file
             )
-            used = command("fit", file, "--items", "q_*", "--models", *models, "--out", out)
+            used = command("fit", file, *options, "--models", *models, "--out", out)
             row(
                 f"{rows:,} × 719, {len(models)} models",
                 f"simulate {made.seconds:.1f} s, {made.parent_gb:.2f} GB",

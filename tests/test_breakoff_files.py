@@ -260,6 +260,11 @@ def test_codes_and_markers_that_would_mislead_are_refused(table, settings, said)
         read(table, **settings)
 
 
+def test_one_page_shows_no_finish_rate_and_one_person_no_outstanding_loss():
+    assert observe(TWELVE, "12").finish_rate is None
+    assert not observe(patterns({"xxx": 1, "x..": 1})).losses["stands_out"].any()
+
+
 def test_weights_stand_for_people():
     table = pd.read_csv(io.StringIO(TWELVE.to_csv()), dtype=str).iloc[[0, 70, 90]]
     weighted = observe(table.assign(n=[70, 20, 10]), "4x3", weight="n")

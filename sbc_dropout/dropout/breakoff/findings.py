@@ -137,6 +137,11 @@ class Breakoff:
             self.design.is_starter & ~self.design.is_finisher & (self.design.ending == UNKNOWN)
         )
 
+    @property
+    def can_show_leaving(self) -> bool:
+        """With one step and no marker, whoever starts is at the end."""
+        return self.design.layout.hazards > 0
+
     def _finishers(self, rows: Array) -> Array:
         """Among these rows, for each draw. A model that is not sound gets no say."""
         design = self.design
@@ -175,9 +180,14 @@ class Breakoff:
         return {label: self._group(own, seed) for seed, (label, own) in rows}
 
     @property
+    def reached_the_end(self) -> float:
+        """The share of starters whom the file itself shows there."""
+        return self.design.people[self.design.is_finisher].sum() / self.everyone.finish.people
+
+    @property
     def finish_rate(self) -> Interval | None:
         """Of starters; None if it would take a sound model to tell."""
-        if not (self.is_sound or self.is_marked):
+        if not (self.is_sound or self.is_marked) or not self.can_show_leaving:
             return None
         rate = self.everyone.finish.interval
         return rate._replace(high=min(1.0, rate.high + self.in_doubt))
@@ -196,7 +206,7 @@ class Breakoff:
         is_inner = (np.arange(len(names)) < len(names) - 1) & (at_risk > 0.5)
         with np.errstate(all="ignore"):
             pool = left * is_inner, at_risk * is_inner
-            others = (pool[0].sum() - pool[0]) / (pool[1].sum() - pool[1])
+            others = (pool[0].sum() - pool[0] + 0.5) / (pool[1].sum() - pool[1])
             stands_out = wilson(left, at_risk, _STRICT_Z)[0] > _STANDS_OUT * others
             table = pd.DataFrame(
                 {"step": names, "at_risk": at_risk, "left": left, "hazard": left / at_risk}

@@ -25,7 +25,7 @@ def summarise(found: Breakoff) -> dict[str, object]:
     design, rate, gain = found.design, found.finish_rate, found.gain
     return {
         "finish_rate": rate and rate._asdict(),
-        "reached_the_end": design.people[design.is_finisher].sum() / found.everyone.finish.people,
+        "reached_the_end": found.reached_the_end,
         "unit": "page" if design.has_pages else "item",
         "worst": found.worst["step"].tolist(),
         "gain": gain and gain._asdict(),

@@ -17,7 +17,7 @@ def share(found: Interval) -> str:
 
 def points(found: Interval) -> str:
     places = 0 if found.high - found.low > 0.04 else 1 if found.high - found.low > 0.004 else 2
-    mean, low, high = (f"{100 * x:+.{places}f}".replace("-", "−") for x in found)
+    mean, low, high = (f"{100 * x:+z.{places}f}".replace("-", "−") for x in found)
     return f"{mean} points ({low} to {high})"
 
 
@@ -38,7 +38,11 @@ def _place(step: int | str) -> str:
 
 def _finishing(found: Breakoff) -> str:
     design, (start, finish, of_all) = found.design, found.everyone
-    seen = design.people[design.is_finisher].sum() / finish.people
+    seen = found.reached_the_end
+    if not found.can_show_leaving:
+        return (
+            "A survey of one step can't show that. Leave `pages` out, or name a `finished` column."
+        )
     end = "on the last page" if design.has_pages else "at the end"
     if found.finish_rate is None:
         said = [f"Of the {finish.people:,} starters, {seen:.0%} gave an answer {end}."]
@@ -75,17 +79,14 @@ def _describe_loss(step: int | str, left: float, hazard: float) -> str:
 def _losses(found: Breakoff) -> str:
     worst, losses = found.worst, found.losses
     if worst.empty:
-        return "Nobody is seen to leave after starting."
+        return "Nobody is seen to leave after starting." * found.can_show_leaving
 
     def describe(rows: pd.DataFrame) -> str:
         return listing([_describe_loss(x.step, x.left, x.hazard) for x in rows.itertuples()])
 
     verb = "are lost" if found.finish_rate else "give no answer"
-    by_model = (
-        ""
-        if found.is_marked or not found.is_sound
-        else " That leaves out those who seem only to have skipped."
-    )
+    skipped = found.everyone.finish.interval.mean - found.reached_the_end > _NOTABLE / 4
+    by_model = " That leaves out those who seem only to have skipped." * bool(skipped)
     standing = losses[losses["stands_out"]].nlargest(len(worst), "left")
     if len(standing):
         rest = f" The usual share is {number(100 * found.usual_hazard)}%."
