@@ -25,7 +25,7 @@ def draw_parameters(layout: Layout, columns: int, rng: np.random.Generator) -> V
         "effect": rng.normal(0, 1.5, columns),
         "routed": rng.beta(1, 9, layout.routable.size),
         "answering": rng.normal(np.where(layout.is_sure, 9, 2), np.where(layout.is_sure, 1, 2.5)),
-        "spread": rng.gamma(3, 1 / 3, ()),
+        "spread": np.asarray(4 * rng.beta(3, 9)),
     }
     return {name: x for name, x in values.items() if x.size}
 

@@ -27,6 +27,8 @@ type LookUp = Callable[[Callable[[jax.Array], jax.Array]], jax.Array]
 
 THOROUGHNESS = np.linspace(-3, 3, 11)
 LOG_SHARES = -(THOROUGHNESS**2) / 2 - np.log(np.exp(-(THOROUGHNESS**2) / 2).sum())
+# A far wider spread can mimic leaving, in a minor mode that traps chains.
+_WIDEST = 4.0
 _EXACT_PATTERNS = 12  # of covariates; between more, the tables are interpolated
 
 
@@ -39,12 +41,13 @@ def declare_priors(layout: Layout, columns: int) -> Named:
     """The logistic law's tails let one step lose far more than the usual share."""
     usual = numpyro.sample("usual_log_hazard", dist.Normal(np.log(0.2 / layout.steps), 1.5))
     centre, scale = np.where(layout.is_sure, [[9.0], [1.0]], [[2.0], [2.5]])
+    up_to_widest = dist.transforms.AffineTransform(0, _WIDEST, dist.constraints.unit_interval)
     laws = {
         "log_hazard": dist.Logistic(usual, 0.7).expand([layout.hazards]),
         "effect": dist.Normal(0, 1.5).expand([columns]),
         "routed": dist.Beta(1, 9).expand([layout.routable.size]),
         "answering": dist.Normal(centre, scale),
-        "spread": dist.Gamma(3, 3),
+        "spread": dist.TransformedDistribution(dist.Beta(3, 9), up_to_widest),
     }
     return {
         name: jnp.zeros(0) if 0 in law.batch_shape else numpyro.sample(name, law)
