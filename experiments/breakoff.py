@@ -3,8 +3,9 @@
 import numpy as np
 
 from sbc_dropout.dropout.breakoff import generator
-from sbc_dropout.dropout.breakoff.cells import UNKNOWN, Cells, Layout, last_true, to_cells
+from sbc_dropout.dropout.breakoff.cells import UNKNOWN, Cells, Layout, to_cells
 from sbc_dropout.dropout.breakoff.model import breakoff
+from sbc_dropout.dropout.reading.items import last_true
 
 PEOPLE = 300
 # Four pages of 3, 3, 2 and 1 items. People may be routed past the middle two.

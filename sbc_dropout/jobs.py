@@ -201,7 +201,7 @@ def _analyse(
     from sbc_dropout.dropout.breakoff.design import make_design
     from sbc_dropout.dropout.breakoff.observed import life_table
     from sbc_dropout.dropout.breakoff.observed_wording import show_observed
-    from sbc_dropout.dropout.responses.reading import read_responses
+    from sbc_dropout.dropout.reading.reader import read_responses
 
     data = settings.data
     responses = read_responses(data, settings.stated_layout, document.folder)

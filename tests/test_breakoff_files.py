@@ -12,7 +12,7 @@ from sbc_dropout.cli import main
 from sbc_dropout.dropout.breakoff.design import make_design
 from sbc_dropout.dropout.breakoff.findings import Breakoff
 from sbc_dropout.dropout.breakoff.observed import life_table
-from sbc_dropout.dropout.responses.reading import read_responses
+from sbc_dropout.dropout.reading.reader import read_responses
 from sbc_dropout.dropout.settings import Analysis
 
 

@@ -13,9 +13,10 @@ import sbc_dropout.frameworks.jax_setup  # noqa: F401
 from benchmarks.breakoff import survey
 from sbc_dropout import fit_responses
 from sbc_dropout.dropout.breakoff import cells, generator, model
-from sbc_dropout.dropout.breakoff.cells import Layout, last_true, to_cells
+from sbc_dropout.dropout.breakoff.cells import Layout, to_cells
 from sbc_dropout.dropout.breakoff.findings import Breakoff
 from sbc_dropout.dropout.breakoff.wording import answers, cautions
+from sbc_dropout.dropout.reading.items import last_true
 from tests.browser import first_screen
 
 STEP_OF = np.array([0, 1, 1, 2])

@@ -7,7 +7,7 @@ import pyreadstat
 import pytest
 
 from sbc_dropout import InputError
-from sbc_dropout.dropout.responses.reading import read_responses
+from sbc_dropout.dropout.reading.reader import read_responses
 from sbc_dropout.dropout.settings import DataSection
 from sbc_dropout.dropout.survey import Survey
 from sbc_dropout.tables.frame import read_columns

@@ -49,11 +49,6 @@ def by_step(answers: Array, step_of: Array) -> Array:
     return np.logical_or.reduceat(answers, np.flatnonzero(np.diff(step_of, prepend=-1)), axis=1)
 
 
-def last_true(flags: Array) -> Array:
-    """For each row, from 0; −1 if it has none."""
-    return np.where(flags.any(axis=1), flags.shape[1] - 1 - flags[:, ::-1].argmax(axis=1), -1)
-
-
 def to_cells(
     answers: Array, people: Array, step: Array, ending: Array, covariates: Array, layout: Layout
 ) -> tuple[Cells, Array]:

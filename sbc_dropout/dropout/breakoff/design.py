@@ -11,10 +11,10 @@ import pandas as pd
 from sbc_dropout.core.errors import InputError
 from sbc_dropout.core.records import Array
 from sbc_dropout.dropout.breakoff import cells
-from sbc_dropout.dropout.breakoff.cells import Cells, Layout, by_step, last_true
+from sbc_dropout.dropout.breakoff.cells import Cells, Layout, by_step
 from sbc_dropout.dropout.breakoff.steps import find_blocks, find_branch_ends, find_steps
-from sbc_dropout.dropout.responses.items import Items
-from sbc_dropout.dropout.responses.reading import BLANK, Responses
+from sbc_dropout.dropout.reading.items import Items, last_true
+from sbc_dropout.dropout.reading.reader import BLANK, Responses
 from sbc_dropout.experiment.fields import choose
 
 _AMBIGUOUS = 0.04  # a share of starters whose end the file leaves open

@@ -13,10 +13,10 @@ from sbc_dropout.core.records import Array, Values
 from sbc_dropout.dropout.breakoff.cells import FINISHED, UNKNOWN
 from sbc_dropout.dropout.breakoff.design import Column, Design
 from sbc_dropout.dropout.breakoff.observed import wilson
-from sbc_dropout.dropout.responses.predictive import Check, check_histogram
-from sbc_dropout.dropout.responses.reading import BLANK
+from sbc_dropout.dropout.reading.reader import BLANK
 from sbc_dropout.engine.fit import Chain
 from sbc_dropout.stats.posterior import has_converged, summarise_posterior
+from sbc_dropout.stats.predictive import Check, check_histogram
 
 _SHARE_DRAWS = 8000
 _STANDS_OUT, _STRICT_Z = 1.5, 3.0  # times the usual hazard, at this many standard errors

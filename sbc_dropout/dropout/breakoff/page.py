@@ -14,7 +14,7 @@ from sbc_dropout.dropout.breakoff.findings import Breakoff, Group, Interval
 from sbc_dropout.dropout.breakoff.job import NAME
 from sbc_dropout.dropout.breakoff.observed import EVERYONE
 from sbc_dropout.dropout.breakoff.observed_wording import greatest_stops, main_rows, shorten
-from sbc_dropout.dropout.responses.reading import BLANK
+from sbc_dropout.dropout.reading.reader import BLANK
 from sbc_dropout.report.panels import INK, Chart, Row, colour, draw_row
 
 type Curves = Mapping[str, tuple[str, Array]]  # by model: its colour, and (draw, step) remaining

@@ -4,7 +4,7 @@ import pandas as pd
 
 from sbc_dropout.dropout.breakoff.findings import Breakoff, Interval
 from sbc_dropout.dropout.breakoff.observed_wording import shorten
-from sbc_dropout.dropout.responses.reading import BLANK
+from sbc_dropout.dropout.reading.reader import BLANK
 from sbc_dropout.report.wording import listing, number
 
 _NOTABLE = 0.02  # a share of starters whose finishing rests on the model

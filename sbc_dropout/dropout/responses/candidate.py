@@ -20,10 +20,10 @@ from sbc_dropout.dropout.likelihood import (
     to_points,
 )
 from sbc_dropout.dropout.models import Model
-from sbc_dropout.dropout.responses.predictive import check_histogram
 from sbc_dropout.dropout.tuned.reference import tempered_evidence
 from sbc_dropout.dropout.tuned.sampler import make_fitter
 from sbc_dropout.stats.bridge import bridge
+from sbc_dropout.stats.predictive import check_histogram
 
 _CURVE_DRAWS = 500
 _MOST_TEMPERED = 6  # parameters; beyond them it would take far longer than the fit

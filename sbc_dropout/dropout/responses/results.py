@@ -14,9 +14,9 @@ from sbc_dropout.dropout.breakoff.findings import Breakoff
 from sbc_dropout.dropout.breakoff.job import NAME
 from sbc_dropout.dropout.breakoff.wording import answers, cautions
 from sbc_dropout.dropout.models import Model
-from sbc_dropout.dropout.responses.predictive import Check
-from sbc_dropout.dropout.responses.reading import Responses
+from sbc_dropout.dropout.reading.reader import Responses
 from sbc_dropout.report.shown import ShownAsTable
+from sbc_dropout.stats.predictive import Check
 
 if TYPE_CHECKING:
     import xarray as xr

@@ -14,7 +14,7 @@ from sbc_dropout.dropout.breakoff.design import Design
 from sbc_dropout.dropout.breakoff.findings import Breakoff
 from sbc_dropout.dropout.breakoff.fitting import fit_breakoff
 from sbc_dropout.dropout.models import Model
-from sbc_dropout.dropout.responses.reading import Responses
+from sbc_dropout.dropout.reading.reader import Responses
 from sbc_dropout.dropout.responses.results import AnalysisResults, BreakoffResults, SurveyFit
 from sbc_dropout.dropout.settings import Analysis, ComparedSurveys
 from sbc_dropout.engine.code import Builtin

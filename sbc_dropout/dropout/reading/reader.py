@@ -13,10 +13,10 @@ import pandas as pd
 from sbc_dropout.core import limits
 from sbc_dropout.core.errors import InputError
 from sbc_dropout.core.records import Array
-from sbc_dropout.dropout.responses import markers
-from sbc_dropout.dropout.responses.cell_kinds import CellKinds, as_code, unexplained
-from sbc_dropout.dropout.responses.items import Items, choose_columns, gather_items
-from sbc_dropout.dropout.responses.order import decide_order, find_pages
+from sbc_dropout.dropout.reading import markers
+from sbc_dropout.dropout.reading.cell_kinds import CellKinds, as_code, unexplained
+from sbc_dropout.dropout.reading.items import Items, choose_columns, gather_items
+from sbc_dropout.dropout.reading.order import decide_order, find_pages
 from sbc_dropout.dropout.settings import DataSection
 from sbc_dropout.dropout.survey import Survey
 from sbc_dropout.tables.cells import check_cell, to_number, usual_spellings

@@ -7,8 +7,7 @@ import numpy as np
 
 from sbc_dropout.core.errors import InputError
 from sbc_dropout.core.records import Array
-from sbc_dropout.dropout.breakoff.cells import last_true
-from sbc_dropout.dropout.responses.items import Items
+from sbc_dropout.dropout.reading.items import Items, last_true
 from sbc_dropout.dropout.settings import NEEDS_PAGES
 from sbc_dropout.dropout.survey import Survey
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from sbc_dropout.core.errors import InputError
 from sbc_dropout.core.records import Array
-from sbc_dropout.dropout.responses.cell_kinds import as_code
+from sbc_dropout.dropout.reading.cell_kinds import as_code
 from sbc_dropout.tables.cells import is_missing
 from sbc_dropout.tables.columns import find_column, matching
 from sbc_dropout.tables.header import Table

@@ -10,7 +10,7 @@ import numpy as np
 
 from sbc_dropout.core.errors import InputError
 from sbc_dropout.core.records import Array
-from sbc_dropout.dropout.responses.cell_kinds import ANSWER, NO, NOT_APPLICABLE, ONE, YES, ZERO
+from sbc_dropout.dropout.reading.cell_kinds import ANSWER, NO, NOT_APPLICABLE, ONE, YES, ZERO
 from sbc_dropout.tables.columns import find_columns
 from sbc_dropout.tables.header import Table
 
@@ -38,6 +38,11 @@ class Items(NamedTuple):
     def take(self, order: Array) -> "Items":
         by_item = (x[order] for x in self[2:])
         return Items([self.names[k] for k in order], self.answers[:, order], *by_item)
+
+
+def last_true(flags: Array) -> Array:
+    """For each row, from 0; −1 if it has none."""
+    return np.where(flags.any(axis=1), flags.shape[1] - 1 - flags[:, ::-1].argmax(axis=1), -1)
 
 
 def choose_columns(

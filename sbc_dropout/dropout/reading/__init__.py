@@ -1,0 +1,1 @@
+"""From a survey tool's export to each person's answers."""
