@@ -104,7 +104,9 @@ def test_a_transformed_outcome_is_compared_on_the_original_scale(in_examples, tm
 
 
 def test_the_tips_example_shows_that_two_sds_are_not_identified(in_examples, tmp_path):
-    run_experiment(example("compare.yaml") | {"draws": 1000}, tmp_path)  # It is not run again.
+    settings = example("compare.yaml") | {"draws": 1000}  # It is not run again.
+    settings["compare"]["refits"] = 0
+    run_experiment(settings, tmp_path)
     text = first_screen(tmp_path / "index.html")
     assert "sigma and sigma_person are not separately identified" in text
 
