@@ -2,6 +2,7 @@
 
 from functools import cache
 
+import jax
 import numpy as np
 import pytest
 
@@ -9,7 +10,9 @@ from sbc_dropout.core.records import Settings
 from sbc_dropout.dropout.generator import draw_respondents
 from sbc_dropout.dropout.implementations.catalogue import IMPLEMENTATIONS
 from sbc_dropout.dropout.implementations.numpyro import make_potential
-from sbc_dropout.dropout.tuned.sampler import JUMPED, make_fitter
+from sbc_dropout.dropout.tuned.metropolis import JUMPED
+from sbc_dropout.dropout.tuned.sampler import make_fitter
+from sbc_dropout.stats.diagnostics import diagnose
 from tests.helpers import (
     BOOK_MODEL,
     SAPA_MODEL,
@@ -94,8 +97,39 @@ def test_stan_matches_the_reference_on_all_people():
     assert_matches(prepared("stan").fit(data, 1).draws, exact, mean_error=0.25, sd_error=0.2)
 
 
-def test_an_easy_survey_gets_plain_nuts():
-    assert prepared("numpyro").fit(survey(23_680), 1).notes == ()
+def test_an_easy_survey_gets_nearly_independent_draws():
+    posterior = prepared("numpyro").fit(survey(23_680), 1)
+    found = diagnose(np.array(list(posterior.draws.values())))
+    assert posterior.notes == ()
+    assert min(*found.ess_bulk, *found.ess_folded) > 0.6 * posterior.draws["theta"].size
+
+
+def test_a_bent_ridge_is_covered_from_end_to_end():
+    """Only the first pages get answers, so that θ, ω and β trade against each other."""
+    data = survey(23_680, theta=0.22, omega=0.8, beta0=0.57, beta1=-1.92)
+    posterior = prepared("numpyro", book=True).fit(data, 1)
+    exact = prepared("reference", book=True, lengths=(None, 2000)).fit(data, 1).draws
+    assert posterior.notes == (JUMPED,) and posterior.divergences is None
+    for key in NAMES:
+        cuts = np.quantile(exact[key], (0.05, 0.5, 0.95))
+        below = (posterior.draws[key].reshape(-1, 1) < cuts).mean(axis=0)
+        np.testing.assert_allclose(below, (0.05, 0.5, 0.95), atol=0.06)
+
+
+def test_the_density_under_test_decides_where_ours_differs():
+    """Tilted by (1 − θ)², which the exact posterior follows by reweighting."""
+
+    def tilted(point, cells):
+        return make_potential(BOOK_MODEL)(point, cells) + 2 * jax.nn.softplus(point[0])
+
+    answered = np.zeros(200, dtype=int)
+    exact = prepared("reference", book=True, lengths=(None, 2000)).fit({"answered": answered}, 1)
+    theta = exact.draws["theta"].ravel()
+    fitter = make_fitter(BOOK_MODEL, tilted, Settings(draws=1000))
+    found = fitter.fit({"answered": answered}, 1).draws["theta"].mean()
+    assert found == pytest.approx(
+        np.average(theta, weights=(1 - theta) ** 2), abs=0.15 * theta.std()
+    )
 
 
 def test_a_batch_gives_each_survey_its_own_posterior():

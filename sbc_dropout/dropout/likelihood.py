@@ -53,12 +53,16 @@ def _prior_row(prior: Prior) -> tuple[float, ...]:
 
 def make_target(model: Model, histogram: Histogram) -> Target:
     items_seen = np.array(model.survey.items_seen, dtype=float)
-    return Target(
+    laws = density.Laws(
+        pages=model.survey.pages,
         page_law=_PAGE_LAWS[model.parts.pages],
         answer_law=_ANSWER_LAWS[model.parts.answering],
         stop_page=model.stop_page or 0,
         first_answer_parameter=len(model.page_parameters) + bool(model.stop_page),
         starters_only=model.starters_only,
+    )
+    return Target(
+        laws=laws,
         priors=np.array([_prior_row(prior) for prior in model.priors.values()], dtype=float),
         items_seen=items_seen,
         answered=histogram.answered.astype(float),

@@ -1,9 +1,11 @@
 """JAX as the workers need it. Import this before any array is made."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from operator import itemgetter
 
 import jax
+import numpy as np
 
 from sbc_dropout.core.cache import cache_folder
 
@@ -29,6 +31,26 @@ def compile_for_cpu[Result](
 ) -> Callable[..., Result]:
     """Compiled now and never again: other shapes are an error."""
     return jax.jit(function).lower(*jax.device_put(example, CPU)).compile(_SMALL_LOOPS)
+
+
+def compile_batched[Result](
+    function: Callable[..., Result], batch: int, *example: object
+) -> Callable[[Sequence[tuple[object, ...]]], list[Result]]:
+    """For JAX's default device: from up to `batch` tuples of arguments, the result of each."""
+
+    def stacked(calls: Sequence[tuple[object, ...]]) -> tuple[object, ...]:
+        spare = [calls[0]] * (batch - len(calls))  # The shapes are fixed.
+        return jax.tree.map(lambda *leaves: np.stack(leaves), *calls, *spare)
+
+    compiled = jax.jit(jax.vmap(function)).lower(*stacked([example])).compile()
+
+    def call_all(calls: Sequence[tuple[object, ...]]) -> list[Result]:
+        if not calls:
+            return []
+        results = jax.device_get(compiled(*stacked(calls)))
+        return [jax.tree.map(itemgetter(k), results) for k in range(len(calls))]
+
+    return call_all
 
 
 def random_key(seed: int | jax.Array) -> jax.Array:

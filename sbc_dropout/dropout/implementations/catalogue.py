@@ -18,9 +18,9 @@ class StepOptions(Section):
 _TUNED = {
     "tuned": SamplerEntry(
         "our tuned sampler",
-        "The sampler is ours, and no library's: a mode search in Numba, then NumPyro's NUTS kernel "
-        "in the mode's metric, with jumps between modes where they are needed. The framework "
-        "supplies only the density.",
+        "The sampler is ours, and no library's: a mode search in Numba, then Metropolis chains of "
+        "proposals that are fitted to the posterior, or NUTS if there are over six parameters. The "
+        "framework supplies only the density, which decides on each proposal.",
     )
 }
 _STEPS = SamplerEntry(

@@ -19,14 +19,21 @@ CONSTANT, LOGISTIC, BETA_BINOMIAL = 0, 1, 2
 LOGIT_LIMIT = 500.0
 
 
-class Target(NamedTuple):
-    """A model and a histogram."""
+class Laws(NamedTuple):
+    """A model's parts. Numba counts references to each array that a call passes, so it has none."""
 
+    pages: int
     page_law: int
     answer_law: int
     stop_page: int  # 0: none. Otherwise ω stands just before the answering parameters.
     first_answer_parameter: int
     starters_only: bool
+
+
+class Target(NamedTuple):
+    """A model and a histogram."""
+
+    laws: Laws
     priors: Array  # (parameter, 5)
     items_seen: Array  # (page)
     answered: Array  # (cell), ascending
@@ -36,17 +43,17 @@ class Target(NamedTuple):
 
 
 @kernel
-def log_quit_at(values: Array, target: Target) -> Array:
+def log_quit_at(values: Array, laws: Laws) -> Array:
     """log P(min(α, last page) = p), for people who ignore the instructed stop."""
-    pages = target.items_seen.size
+    pages = laws.pages
     result = np.empty(pages)
     log_reached = log_quit = log_stay = 0.0
     for page in range(pages - 1):
-        if target.page_law == WEIBULL:
+        if laws.page_law == WEIBULL:
             log_stay = -(((page + 1) / values[1]) ** values[0]) - log_reached
             log_stay = -np.inf if math.isnan(log_stay) else log_stay
             log_quit = np.log(-math.expm1(log_stay))
-        elif target.page_law == FREE:
+        elif laws.page_law == FREE:
             logit = np.log(values[0]) - np.log1p(-values[0]) + values[page + 1]
             log_quit, log_stay = log_sigmoid(logit), log_sigmoid(-logit)
         elif page == 0:
@@ -58,24 +65,24 @@ def log_quit_at(values: Array, target: Target) -> Array:
 
 
 @kernel
-def log_page_weights(values: Array, target: Target) -> Array:
-    weights = log_quit_at(values, target)
-    if target.stop_page:
-        omega = values[target.first_answer_parameter - 1]
+def log_page_weights(values: Array, laws: Laws) -> Array:
+    weights = log_quit_at(values, laws)
+    if laws.stop_page:
+        omega = values[laws.first_answer_parameter - 1]
         log_free = np.log1p(-omega)
         for page in range(weights.size):
             weights[page] += log_free
-        weights[target.stop_page - 1] = np.log(omega + math.exp(weights[target.stop_page - 1]))
+        weights[laws.stop_page - 1] = np.log(omega + math.exp(weights[laws.stop_page - 1]))
     return weights
 
 
 @kernel
-def log_answer_and_skip(values: Array, target: Target) -> Array:
+def log_answer_and_skip(values: Array, laws: Laws) -> Array:
     """log ψ and log (1 − ψ), in two rows, by pages seen."""
-    first, result = target.first_answer_parameter, np.empty((2, target.reach.size))
-    limit = LOGIT_LIMIT if target.starters_only or target.answer_law == BETA_BINOMIAL else np.inf
-    for page in range(target.reach.size):
-        if target.answer_law == CONSTANT:
+    first, result = laws.first_answer_parameter, np.empty((2, laws.pages))
+    limit = LOGIT_LIMIT if laws.starters_only or laws.answer_law == BETA_BINOMIAL else np.inf
+    for page in range(laws.pages):
+        if laws.answer_law == CONSTANT:
             result[0, page] = max(np.log(values[first]), -1e300)
             result[1, page] = max(np.log1p(-values[first]), -1e300)
         else:
@@ -98,8 +105,8 @@ def _log_rising(a: float, count: float) -> float:
 def log_joint(values: Array, target: Target, log_weights: Array) -> Array:
     """log P(p, y) by page and cell. Entries beyond `target.reach` are left unset."""
     answered, log_choose, reach = target.answered, target.log_choose, target.reach
-    joint, logs = np.empty(log_choose.shape), log_answer_and_skip(values, target)
-    if target.answer_law != BETA_BINOMIAL:
+    joint, logs = np.empty(log_choose.shape), log_answer_and_skip(values, target.laws)
+    if target.laws.answer_law != BETA_BINOMIAL:
         for page in range(reach.size):
             items, weight = target.items_seen[page], log_weights[page]
             log_answer, log_skip = logs[0, page], logs[1, page]
@@ -125,10 +132,10 @@ def log_joint(values: Array, target: Target, log_weights: Array) -> Array:
 @kernel
 def log_chance_to_start(values: Array, target: Target, log_weights: Array) -> float:
     """log P(y ≥ 1), without the cancellation of 1 − P(y = 0)."""
-    chance, logs = 0.0, log_answer_and_skip(values, target)
+    chance, logs = 0.0, log_answer_and_skip(values, target.laws)
     for page in range(log_weights.size):
         log_none = target.items_seen[page] * logs[1, page]
-        if target.answer_law == BETA_BINOMIAL:
+        if target.laws.answer_law == BETA_BINOMIAL:
             total, psi, log_none = (1 - values[-1]) / values[-1], math.exp(logs[0, page]), 0.0
             for item in range(int(target.items_seen[page])):
                 log_none += np.log1p(-psi * total / (total + item))
@@ -148,26 +155,34 @@ def _exp_of_negative(x: float) -> float:
 
 
 @kernel
+def _log_of_few(x: float) -> float:
+    """log(x) for 1 ≤ x ≤ 200, to 1e-13 absolute. It too can be vectorised."""
+    root = math.sqrt(math.sqrt(math.sqrt(math.sqrt(x))))
+    s, series = (root - 1) / (root + 1), 0.0
+    for odd in (15, 13, 11, 9, 7, 5, 3, 1):
+        series = series * (s * s) + 1 / odd
+    return 32 * s * series
+
+
+@kernel
 def log_cell_chances(values: Array, target: Target) -> Array:
     """One person's log-probability of each cell."""
-    log_weights = log_page_weights(values, target)
+    log_weights, reach = log_page_weights(values, target.laws), target.reach
     joint = log_joint(values, target, log_weights)
     cells = target.answered.size
     peak, total = np.full(cells, -np.inf), np.zeros(cells)
-    for page in range(log_weights.size):
-        for cell in range(target.reach[page]):
+    for page in range(reach.size):
+        for cell in range(reach[page]):
             entry, highest = joint[page, cell], peak[cell]
             peak[cell] = entry if entry > highest else highest
-    for page in range(log_weights.size):
-        for cell in range(target.reach[page]):
+    for page in range(reach.size):
+        for cell in range(reach[page]):
             total[cell] += _exp_of_negative(joint[page, cell] - peak[cell])
-    log_start = log_chance_to_start(values, target, log_weights) if target.starters_only else 0.0
+    is_cut = target.laws.starters_only
+    log_start = log_chance_to_start(values, target, log_weights) if is_cut else 0.0
     for cell in range(cells):
-        if total[cell] > 1:
-            peak[cell] += math.log(total[cell])
-        elif math.isnan(total[cell]):
-            peak[cell] = -np.inf
-        peak[cell] -= log_start
+        chance = peak[cell] + _log_of_few(total[cell]) - log_start
+        peak[cell] = -np.inf if math.isnan(chance) else chance
     return peak
 
 

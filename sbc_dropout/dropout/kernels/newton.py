@@ -27,7 +27,7 @@ def _anchor(target: Target, rng: np.random.Generator) -> tuple[int, float]:
 @kernel
 def _guess(target: Target, rng: np.random.Generator) -> Array:
     """A prior draw, usually with the answering line redrawn through one or two anchors."""
-    priors, first = target.priors, target.first_answer_parameter
+    priors, first = target.priors, target.laws.first_answer_parameter
     x = np.empty(len(priors))
     for i in range(x.size):
         x[i] = draw_one(priors[i], rng)
@@ -35,7 +35,7 @@ def _guess(target: Target, rng: np.random.Generator) -> Array:
     if kind < 0.3:
         return x
     page, psi = _anchor(target, rng)
-    if target.answer_law == CONSTANT:
+    if target.laws.answer_law == CONSTANT:
         x[first] = unconstrain_one(psi, priors[first])
         return x
     logit, slope = math.log(psi / (1 - psi)), x[first + 1]
@@ -48,7 +48,7 @@ def _guess(target: Target, rng: np.random.Generator) -> Array:
 
 
 @kernel
-def best_guess(target: Target, rng: np.random.Generator, tries: int) -> Array:
+def _best_guess(target: Target, rng: np.random.Generator, tries: int) -> Array:
     best, best_height = np.zeros(len(target.priors)), -np.inf
     for _ in range(tries):
         x = _guess(target, rng)
@@ -84,17 +84,18 @@ def _derivatives(x: Array, height: float, axes: Array, target: Target) -> tuple[
 
 
 @kernel
-def climb(x: Array, target: Target) -> tuple[Array, Array, float]:
+def climb(x: Array, target: Target, stays: bool) -> tuple[Array, Array, float]:
     """Newton's method. Returns the mode, axes A with covariance AᵀA, and the log posterior.
 
-    Each round takes its differences along the last round's axes. That keeps them accurate on
-    ridges a million times longer than wide, and spares every model a hand-written gradient.
+    If it `stays`, it only measures the curvature at `x`. Each round takes its differences along the
+    last round's axes. That keeps them accurate on ridges a million times longer than wide, and
+    spares every model a hand-written gradient.
     """
     size = x.size
     axes, height = np.zeros((size, size)), log_posterior(x, target)
     for i in range(size):
         axes[i, i] = 0.02
-    for _ in range(80):
+    for _ in range(4 if stays else 80):
         gradient, curvature = _derivatives(x, height, axes, target)
         if not math.isfinite(curvature.sum()):
             break
@@ -113,7 +114,7 @@ def climb(x: Array, target: Target) -> tuple[Array, Array, float]:
         for j in range(size):
             stretch = max(stretch, abs(step[j]) / (_LONGEST_STEP * (1 + abs(x[j]))))
         improved = False
-        for halvings in range(12):
+        for halvings in range(0 if stays else 12):
             trial = moved(x, step, 0.5**halvings / stretch)
             trial_height = log_posterior(trial, target)
             if trial_height > height:
@@ -122,3 +123,19 @@ def climb(x: Array, target: Target) -> tuple[Array, Array, float]:
         if settled and (gain < 0.01 or not improved):
             break
     return x, axes, height
+
+
+@kernel
+def climb_from_guesses(
+    target: Target, tries: Array, rng: np.random.Generator
+) -> tuple[Array, Array, Array]:
+    """A climb for each entry of `tries`, from the best of that many guesses."""
+    count, size = tries.size, len(target.priors)
+    centres, axes, heights = np.empty((count, size)), np.empty((count, size, size)), np.empty(count)
+    for k in range(count):
+        x, own, heights[k] = climb(_best_guess(target, rng, tries[k]), target, False)
+        for i in range(size):
+            centres[k, i] = x[i]
+            for j in range(size):
+                axes[k, i, j] = own[i, j]
+    return centres, axes, heights

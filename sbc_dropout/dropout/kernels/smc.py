@@ -7,7 +7,7 @@ import numpy as np
 from sbc_dropout.core.records import Array
 from sbc_dropout.dropout.kernels.density import Target, log_likelihood
 from sbc_dropout.dropout.kernels.jit import kernel
-from sbc_dropout.dropout.kernels.modes import Modes, draw_near_mode, log_density_near_mode
+from sbc_dropout.dropout.kernels.mixture import Mixture, propose_from
 from sbc_dropout.dropout.kernels.prior import (
     constrain,
     draw_one,
@@ -36,17 +36,14 @@ def _propose(
     index: int,
     inverse_temperature: float,
     target: Target,
-    modes: Modes,
+    modes: Mixture,
     rng: np.random.Generator,
 ) -> tuple[Array, float]:
     x = particles[index]
     kind = rng.random()
     if kind < 0.15:
         # A mode too narrow to hold particles while it is cold can still be entered this way.
-        spread = 1 / math.sqrt(inverse_temperature)
-        proposal = draw_near_mode(modes, spread, rng)
-        backward = log_density_near_mode(x, modes, spread)
-        return proposal, backward - log_density_near_mode(proposal, modes, spread)
+        return propose_from(x, modes, 1 / math.sqrt(inverse_temperature), rng)
     proposal = x.copy()
     if kind < 0.25:
         i = pick(x.size, rng)
@@ -54,7 +51,7 @@ def _propose(
         backward = log_prior_one(x[i], target.priors[i])
         return proposal, backward - log_prior_one(proposal[i], target.priors[i])
     # Differential evolution, on all parameters or on those of the pages or of the answers alone.
-    count, split = len(particles), target.first_answer_parameter
+    count, split = len(particles), target.laws.first_answer_parameter
     one = (index + 1 + pick(count - 1, rng)) % count
     other = (index + 1 + pick(count - 1, rng)) % count
     first, last = (0, x.size) if kind < 0.5 else (0, split) if kind < 0.72 else (split, x.size)
@@ -71,7 +68,7 @@ def move_particles(
     inverse_temperature: float,
     sweeps: int,
     target: Target,
-    modes: Modes,
+    modes: Mixture,
     rng: np.random.Generator,
 ) -> None:
     """Metropolis sweeps, in place, that keep the tempered posterior."""

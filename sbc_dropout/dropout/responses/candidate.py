@@ -122,12 +122,12 @@ def _curves(model: Model, matrix: Array) -> Values:
     by_draw: dict[str, list[Array]] = {"chances": [], "last_page": [], "psi": []}
     latents = np.zeros((model.survey.pages + 1, every_count.size))
     for draw in matrix:
-        log_weights = density.log_page_weights(draw, target)
+        log_weights = density.log_page_weights(draw, target.laws)
         joint = np.where(possible, density.log_joint(draw, target, log_weights), -np.inf)
         chances, given_count = softmax(joint), softmax(np.maximum(joint, -1e300), axis=0)
         by_draw["chances"].append(chances.sum(axis=0))
         by_draw["last_page"].append(chances.sum(axis=1))
-        by_draw["psi"].append(np.exp(density.log_answer_and_skip(draw, target)[0]))
+        by_draw["psi"].append(np.exp(density.log_answer_and_skip(draw, target.laws)[0]))
         latents[:-1] += given_count
         if stop := model.stop_page:
             omega = draw[model.parameters.index("omega")]

@@ -26,7 +26,7 @@ class NutsSegment(NamedTuple):
 
 
 def advance[Data](
-    potential: Potential[Data], segment: NutsSegment, data: Data, count: int, depth: int = 6
+    potential: Potential[Data], segment: NutsSegment, data: Data, count: int
 ) -> tuple[jax.Array, jax.Array, jax.Array]:
     """The first `count` of CAPACITY points, which of them diverged, and the last acceptance."""
 
@@ -48,7 +48,7 @@ def advance[Data](
         step_size=segment.step_size,
         adapt_step_size=False,
         adapt_mass_matrix=False,
-        max_tree_depth=depth,
+        max_tree_depth=6,
         rng_key=random_key(segment.seed),
     )
 

@@ -6,7 +6,7 @@ from scipy.special import logsumexp
 
 from sbc_dropout.core.records import Array, LogEvidence, Posterior
 from sbc_dropout.dropout.kernels.density import Target
-from sbc_dropout.dropout.kernels.modes import Modes
+from sbc_dropout.dropout.kernels.mixture import Mixture
 from sbc_dropout.dropout.kernels.smc import draw_particles, move_particles
 from sbc_dropout.dropout.likelihood import Histogram, make_target, to_values
 from sbc_dropout.dropout.models import Model
@@ -30,7 +30,7 @@ def sample_reference(
 ) -> Posterior:
     """Each run is a chain, so R-hat and ESS measure the reference's own error."""
     target = make_target(model, histogram)
-    modes = explore(target, rng).modes
+    modes = explore(target, rng).modes.as_mixture()
     limit = max(_AGREEMENT, 1 + 4 / particles)
     for effort in _EFFORTS:
         points = np.array(
@@ -46,7 +46,7 @@ def tempered_evidence(
     target: Target, rng: np.random.Generator, runs: int = 8, effort: int = 1
 ) -> LogEvidence:
     """Each run's evidence is unbiased, so they are averaged before the logarithm."""
-    modes = explore(target, rng).modes
+    modes = explore(target, rng).modes.as_mixture()
     values = np.array([_temper(target, modes, PARTICLES, effort, rng)[1] for _ in range(runs)])
     error = float(values.std(ddof=1) / np.sqrt(runs))
     if not error <= LARGEST_ERROR:
@@ -55,7 +55,7 @@ def tempered_evidence(
 
 
 def _temper(
-    target: Target, modes: Modes, particles: int, effort: int, rng: np.random.Generator
+    target: Target, modes: Mixture, particles: int, effort: int, rng: np.random.Generator
 ) -> tuple[Array, float]:
     """Particles of the posterior, in random order, and the log evidence."""
     scale = round(effort**0.5)

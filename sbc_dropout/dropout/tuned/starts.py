@@ -7,15 +7,26 @@ from scipy.special import xlogy
 
 from sbc_dropout.core.records import Array
 from sbc_dropout.dropout.kernels.density import Target, log_likelihood, log_posteriors
-from sbc_dropout.dropout.kernels.modes import Modes
-from sbc_dropout.dropout.kernels.newton import best_guess, climb
+from sbc_dropout.dropout.kernels.mixture import Mixture
+from sbc_dropout.dropout.kernels.newton import climb_from_guesses
 from sbc_dropout.dropout.kernels.prior import constrain
 
 _NEGLIGIBLE = 16.0  # nats of mass below the heaviest mode
 _MOST_MODES = 16
 _QUICK_CLIMBS, _WIDE_CLIMBS = 3, 120
 
-type Summit = tuple[Array, Array, float]
+
+class Modes(NamedTuple):
+    """Heaviest first. Near mode k, x = centres[k] + u @ axes[k] makes u about standard normal."""
+
+    centres: Array
+    axes: Array
+    log_volumes: Array
+    log_masses: Array
+
+    def as_mixture(self) -> Mixture:
+        """With equal weights, since a mode's curvature may tell little of its mass."""
+        return Mixture.of(self.centres, self.axes, np.ones(len(self.centres)))
 
 
 class Landscape(NamedTuple):
@@ -25,14 +36,14 @@ class Landscape(NamedTuple):
 
 def explore(target: Target, rng: np.random.Generator) -> Landscape:
     """A few climbs if they tell one plain story; otherwise many."""
-    summits = [climb(best_guess(target, rng, 40), target) for _ in range(_QUICK_CLIMBS)]
-    modes = _distinct(summits)
+    summits = climb_from_guesses(target, np.full(_QUICK_CLIMBS, 40), rng)
+    modes = _distinct(*summits)
     if not (_is_easy(modes, target, rng) and _is_only_reading(modes, target)):
         # A climb's cost grows with the square of the parameters, and β alone makes the modes.
         climbs = max(6, min(_WIDE_CLIMBS, 16 * _WIDE_CLIMBS // len(target.priors) ** 2))
         tries = np.geomspace(1, 200, climbs).astype(int)
-        summits += [climb(best_guess(target, rng, count), target) for count in tries]
-        modes = _distinct(summits)
+        further = climb_from_guesses(target, tries, rng)
+        modes = _distinct(*map(np.concatenate, zip(summits, further, strict=True)))
         return Landscape(modes, _is_easy(modes, target, rng))
     return Landscape(modes, True)
 
@@ -42,24 +53,18 @@ def draw_starts(modes: Modes, chains: int, rng: np.random.Generator) -> Array:
     return modes.centres[0] + rng.standard_normal((chains, modes.axes.shape[1])) @ modes.axes[0]
 
 
-def _distinct(summits: list[Summit]) -> Modes:
-    centres, axes, heights = (np.array(column) for column in zip(*summits, strict=True))
+def _distinct(centres: Array, axes: Array, heights: Array) -> Modes:
     log_volumes = np.linalg.slogdet(axes).logabsdet
     masses = np.where(np.isfinite(log_volumes), heights + log_volumes, -np.inf)
     if not np.isfinite(masses.max()):
         raise ValueError("the data are impossible at every parameter value that was tried")
     kept: list[int] = []
-    inverses: list[Array] = []
-    for index in np.argsort(-masses):
-        if masses[index] < masses.max() - _NEGLIGIBLE or len(kept) == _MOST_MODES:
-            break
-        offsets = centres[index] - centres[kept]
-        if all(
-            np.sum((d @ inverse) ** 2) > 1 for d, inverse in zip(offsets, inverses, strict=True)
-        ):
-            kept.append(index)
-            inverses.append(np.linalg.inv(axes[index]))
-    return Modes(centres[kept], axes[kept], np.array(inverses), log_volumes[kept], masses[kept])
+    left = np.argsort(-masses)[: np.sum(masses >= masses.max() - _NEGLIGIBLE)]
+    while left.size and len(kept) < _MOST_MODES:
+        kept.append(left[0])
+        offsets = (centres[left] - centres[left[0]]) @ np.linalg.inv(axes[left[0]])
+        left = left[np.sum(offsets**2, axis=1) > 1]
+    return Modes(centres[kept], axes[kept], log_volumes[kept], masses[kept])
 
 
 def _is_easy(modes: Modes, target: Target, rng: np.random.Generator) -> bool:
@@ -83,6 +88,6 @@ def _is_only_reading(modes: Modes, target: Target) -> bool:
     people = target.people
     values = constrain(modes.centres[0], target.priors)
     deviance = 2 * (xlogy(people, people / people.sum()).sum() - log_likelihood(values, target))
-    answering = target.priors[target.first_answer_parameter :]
+    answering = target.priors[target.laws.first_answer_parameter :]
     informed = np.all((answering[:, 0] == 0) & (answering[:, 3] > 30) & (answering[:, 2] <= 1))
     return bool(informed and deviance < 30 + 4 * people.size)
