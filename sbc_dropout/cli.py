@@ -1,7 +1,9 @@
 """The command line. Each command imports what it needs, so that `--help` is quick."""
 
 import argparse
+import atexit
 import contextlib
+import gc
 import os
 import signal
 import sys
@@ -11,7 +13,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from sbc_dropout.core.errors import InputError
-from sbc_dropout.core.threads import WORKER_ENVIRONMENT
+from sbc_dropout.core.threads import COLLECT_EVERY, WORKER_ENVIRONMENT
 
 if TYPE_CHECKING:
     from sbc_dropout.jobs import AnyResults
@@ -33,6 +35,9 @@ _LISTS = ("items", "exclude", "covariates", "missing", "models")
 def main(arguments: Sequence[str] | None = None) -> int:
     """Exit status: 0 done; 1 an `expect` or a check failed; 2 bad input; 130 stopped."""
     options = _parser().parse_args(arguments, argparse.Namespace(is_program=arguments is None))
+    if options.is_program:
+        gc.set_threshold(COLLECT_EVERY)
+        atexit.register(gc.freeze)  # Spares a last collection of everything that was imported.
     try:
         with _interruptible():
             return options.command(options)
@@ -162,25 +167,32 @@ def _init(options: argparse.Namespace) -> int:
 def _close(results: "AnyResults") -> int:
     from sbc_dropout.calibration.results import Results
     from sbc_dropout.calibration.wording import show_verdicts
-    from sbc_dropout.comparison.results import RecoveryResults
-    from sbc_dropout.comparison.wording import show_comparison, show_recovery
-    from sbc_dropout.dropout.breakoff.wording import show_breakoff
-    from sbc_dropout.dropout.responses.results import AnalysisResults, BreakoffResults
-    from sbc_dropout.dropout.responses.wording import show_analysis
     from sbc_dropout.report.files import PAGE
 
     if isinstance(results, Results):
         show_verdicts(results)
-    elif isinstance(results, AnalysisResults):
-        show_analysis(results)
-    elif isinstance(results, BreakoffResults):
-        show_breakoff(results.breakoff)
-    elif isinstance(results, RecoveryResults):
-        show_recovery(results.recovery)
     else:
-        show_comparison(results)
+        _show_other(results)
     print(f"Report: {results.folder / PAGE}")
     return 1 if results.unmet else 0
+
+
+def _show_other(results: "AnyResults") -> None:
+    from sbc_dropout.comparison.results import ComparisonResults, RecoveryResults
+    from sbc_dropout.comparison.wording import show_comparison, show_recovery
+    from sbc_dropout.dropout.breakoff.wording import show_breakoff
+    from sbc_dropout.dropout.responses.results import AnalysisResults, BreakoffResults
+    from sbc_dropout.dropout.responses.wording import show_analysis
+
+    match results:
+        case AnalysisResults():
+            show_analysis(results)
+        case BreakoffResults():
+            show_breakoff(results.breakoff)
+        case RecoveryResults():
+            show_recovery(results.recovery)
+        case ComparisonResults():
+            show_comparison(results)
 
 
 def _given(options: argparse.Namespace, *names: str) -> Arguments:

@@ -175,6 +175,8 @@ def _calibrate_model(document: Document, out: Out, execution: Execution) -> Resu
 def _calibrate(plan: Plan, place: _Place, execution: Execution) -> Results:
     with claim(place.folder, CALIBRATION_FILES, place.owner):
         with open_engine(place.folder, execution) as engine:
+            engine.prepare(plan.first_orders())
+            import sbc_dropout.calibration.page  # noqa: F401  # While the workers start.
             from sbc_dropout.calibration.conduct import conduct
 
             write_recipes(place.folder, plan)

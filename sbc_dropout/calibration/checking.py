@@ -6,9 +6,7 @@ from collections.abc import Iterable, Sequence
 from sbc_dropout.calibration.manifest import CheckEntry
 from sbc_dropout.calibration.plan import BLOCK, Statement
 from sbc_dropout.core.records import Tally
-from sbc_dropout.engine.code import Builtin
 from sbc_dropout.engine.fit import CheckedBlock, FailedFit
-from sbc_dropout.engine.orders import Order
 from sbc_dropout.engine.running import Engine
 from sbc_dropout.engine.store import Store
 from sbc_dropout.stats.density_check import (
@@ -18,7 +16,6 @@ from sbc_dropout.stats.density_check import (
     simulations_needed,
 )
 
-_RUNNER = Builtin("sbc_dropout.calibration.check_runner", "CheckRunner")
 FIRST_BLOCKS = 2
 
 
@@ -29,7 +26,7 @@ def check_densities(
     distinct = {each.check.key: each for each in statements if simulations != 0}
 
     def run(entries: Sequence[CheckEntry]) -> None:
-        orders = [_order(distinct[entry.key], entry.blocks) for entry in entries]
+        orders = [distinct[entry.key].order(entry.blocks) for entry in entries]
         engine.run(orders, unit="blocks of the density check")
 
     blocks = math.ceil(simulations / BLOCK) if simulations else FIRST_BLOCKS
@@ -38,11 +35,6 @@ def check_densities(
     if simulations is None:
         run(entries := [_extended(entry, engine.store, budget) for entry in entries])
     return {entry.key: (entry, load_finding(engine.store, entry)) for entry in entries}
-
-
-def _order(statement: Statement, blocks: int) -> Order:
-    job = statement.check
-    return Order(statement.label, job.key, _RUNNER, job, range(blocks), None, job.has_user_code)
 
 
 def _extended(entry: CheckEntry, store: Store, budget: float) -> CheckEntry:

@@ -23,8 +23,7 @@ type _Checks = Mapping[str, tuple[CheckEntry, DensityFinding]]  # by key
 
 def conduct(plan: Plan, engine: Engine) -> Plan:
     """Make the fits, and return the plan as it ended. No choice depends on the workers."""
-    statements = (x for each in plan.approaches for x in (each.own, each.study) if x)
-    checks = check_densities(statements, plan.checked_simulations, engine, BUDGET_IN_RUN)
+    checks = check_densities(plan.statements, plan.checked_simulations, engine, BUDGET_IN_RUN)
     plan = replace(plan, approaches=tuple(_checked(x, checks, plan) for x in plan.approaches))
     while True:
         plan = _fit(_fit_ahead(plan, engine), engine)

@@ -20,6 +20,7 @@ from sbc_dropout.engine.software import job_key, software_versions
 BLOCK = 250  # simulations of the density check, which the engine takes for one fit
 _USUAL_PAIRS, _AUTOMATIC_PAIRS, _PAIRS_IN_ROUNDS = 40, 50, 100
 _RUNNER = Builtin("sbc_dropout.calibration.runner", "CalibrationRunner")
+_CHECK_RUNNER = Builtin("sbc_dropout.calibration.check_runner", "CheckRunner")
 _REFERENCE_RUNNER = Builtin("sbc_dropout.calibration.runner", "ReferenceRunner")
 
 
@@ -82,6 +83,12 @@ class Statement(NamedTuple):
     label: str  # of the first approach that needs it
     model: str
     check: CheckJob
+
+    def order(self, blocks: int) -> Order:
+        job = self.check
+        return Order(
+            self.label, job.key, _CHECK_RUNNER, job, range(blocks), None, job.has_user_code
+        )
 
     @property
     def reference(self) -> Job:
@@ -194,6 +201,15 @@ class Plan:
             looks = first.looks + approach.looks
             merged[approach.job.key] = replace(first, simulations=count, timeout=limit, looks=looks)
         return list(merged.values())
+
+    @property
+    def statements(self) -> list[Statement]:
+        return [x for each in self.approaches for x in (each.own, each.study) if x]
+
+    def first_orders(self) -> list[Order]:
+        """Each job that a run begins with, in turn."""
+        checked = self.statements if self.checked_simulations != 0 else []
+        return [*{x.check.key: x.order(1) for x in checked}.values(), *self.orders()]
 
     def orders(self) -> list[Order]:
         return [_order(approach, range(approach.simulations)) for approach in self._workload]

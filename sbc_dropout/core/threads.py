@@ -1,5 +1,8 @@
 """The environment of a process that makes fits."""
 
+# Objects between collections. At Python's 700, a quarter of a framework's import goes on them.
+COLLECT_EVERY = 50_000
+
 # One fit takes one core. The last two size XLA's thread pool.
 _ONE_THREAD = (
     *("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "NUMBA_NUM_THREADS"),

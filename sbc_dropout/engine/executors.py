@@ -17,7 +17,9 @@ from sbc_dropout.engine.sandbox import (
     Outcome,
     Task,
     close_sandboxes,
+    is_begun_elsewhere,
     list_activities,
+    prepare_quietly,
     run_task,
 )
 
@@ -29,6 +31,9 @@ class Workers(Protocol):
     run: str
 
     def submit(self, task: Task) -> Future[Outcome]: ...
+
+    def prepare(self, task: Task) -> None:
+        """Have a worker set the task's job up. Nothing waits for it."""
 
     def slots(self) -> int:
         """How many tasks can run now. A cluster may grow, shrink or be lost."""
@@ -57,7 +62,23 @@ class _Local:
         self._executor = ThreadPoolExecutor(count)
 
     def submit(self, task: Task) -> Future[Outcome]:
-        return self._executor.submit(run_task, task)
+        future: Future[Outcome] = Future()
+        self._executor.submit(self._take, task, future)
+        return future
+
+    def _take(self, task: Task, future: Future[Outcome]) -> None:
+        """No task waits for a second set-up: the first worker may finish the job sooner."""
+        try:
+            if is_begun_elsewhere(task):
+                self._executor.submit(self._take, task, future)
+                prepare_quietly(task)
+            else:
+                future.set_result(run_task(task))
+        except BaseException as error:
+            future.set_exception(error)
+
+    def prepare(self, task: Task) -> None:
+        self._executor.submit(prepare_quietly, task)
 
     def slots(self) -> int:
         return self._count
@@ -91,6 +112,10 @@ class _Cluster:
     def submit(self, task: Task) -> Future[Outcome]:
         with self._reaching_scheduler():
             return self._executor.submit(run_task, task)
+
+    def prepare(self, task: Task) -> None:
+        with self._reaching_scheduler():
+            self._executor.submit(prepare_quietly, task)
 
     def slots(self) -> int:
         with self._reaching_scheduler():

@@ -3,10 +3,12 @@
 import contextlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import islice
 from pathlib import Path
 
 from sbc_dropout.engine.executors import Workers, open_workers
 from sbc_dropout.engine.orders import Order
+from sbc_dropout.engine.sandbox import Task
 from sbc_dropout.engine.schedule import Reused, Run
 from sbc_dropout.engine.store import Store, open_store
 
@@ -43,6 +45,13 @@ class Engine:
         for order in orders:
             self._asked.setdefault(order.key, set()).update(order.indices)
             self.reused[order.key] = self.reused.get(order.key, frozenset()) | reused[order.key]
+
+    def prepare(self, orders: Sequence[Order]) -> None:
+        """Set the first new jobs up side by side, while this process goes on with other work."""
+        self.store.upgrade()
+        new = (x for x in orders if self.execution.fresh or not self.store.history(x.key).software)
+        for order in islice(new, self.workers.slots()):
+            self.workers.prepare(Task.of(self.workers.run, order))
 
     def _remainder(self, order: Order) -> Order:
         if (asked := self._asked.get(order.key)) is None:

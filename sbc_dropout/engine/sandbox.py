@@ -3,6 +3,8 @@
 Each thread of the executor, local or on a Dask worker, owns one sandbox.
 """
 
+import contextlib
+import gc
 import multiprocessing
 import signal
 import subprocess
@@ -14,13 +16,14 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import BrokenExecutor
 from typing import NamedTuple
 
+import cloudpickle
 from loky import ProcessPoolExecutor
 
 from sbc_dropout.core.errors import SetupError
-from sbc_dropout.core.threads import WORKER_ENVIRONMENT
+from sbc_dropout.core.threads import COLLECT_EVERY, WORKER_ENVIRONMENT
 from sbc_dropout.engine import reaper, worker
 from sbc_dropout.engine.fit import FailedFit, Fit, timed_out
-from sbc_dropout.engine.orders import Repeat
+from sbc_dropout.engine.orders import Order, Repeat
 from sbc_dropout.engine.pickling import allow_multiprocessing
 
 _PROBE_LIMIT = 4  # timeouts, for up to two fits that once finished within one
@@ -35,6 +38,10 @@ class Task(NamedTuple):
     timeout: float | None = None
     indices: Sequence[int] = ()
     stored: Fit | None = None
+
+    @classmethod
+    def of(cls, run: str, order: Order) -> "Task":
+        return cls(run, order.key, cloudpickle.dumps(order), order.timeout)
 
 
 class Outcome(NamedTuple):
@@ -56,6 +63,7 @@ class Sandbox:
         self._pool: ProcessPoolExecutor | None = None
         self._reaper: subprocess.Popen[bytes] | None = None
         self._prepared: dict[str, worker.Setup] = {}
+        self._begun: set[str] = set()
         self._modules: dict[str, str] = {}
         self._current: tuple[str, int | None, float] | None = None
         self._closed = False
@@ -73,6 +81,10 @@ class Sandbox:
         finally:
             self._current = None
 
+    def has_begun(self, key: str) -> bool:
+        """To set that job up, whatever came of it."""
+        return key in self._begun
+
     def activity(self) -> Activity | None:
         if (current := self._current) is None:
             return None
@@ -88,6 +100,7 @@ class Sandbox:
 
     def _prepare(self, task: Task) -> worker.Setup:
         if task.key not in self._prepared:
+            self._begun.add(task.key)
             self._current = task.key, None, time.perf_counter()
             try:
                 self._prepared[task.key] = self._call(worker.set_up, None, task.order)
@@ -162,6 +175,7 @@ def _last_words(error: BaseException) -> str:
 
 def _start() -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle.
+    gc.set_threshold(COLLECT_EVERY)
     sys.dont_write_bytecode = True
     allow_multiprocessing()
 
@@ -182,10 +196,25 @@ def run_task(task: Task) -> Outcome:
     return _own_sandbox(task.run).run(task)
 
 
-def list_activities(run: str) -> list[Activity]:
+def prepare_quietly(task: Task) -> None:
+    """A failure is met again, and reported, by a task that the run waits for."""
+    with contextlib.suppress(Exception):
+        run_task(Task(task.run, task.key, task.order))
+
+
+def is_begun_elsewhere(task: Task) -> bool:
+    """Whether another thread's sandbox has begun to set the job up, and this one's has not."""
+    begun = [sandbox for sandbox in _sandboxes_of(task.run) if sandbox.has_begun(task.key)]
+    return bool(begun) and _own_sandbox(task.run) not in begun
+
+
+def _sandboxes_of(run: str) -> list[Sandbox]:
     with _registry_lock:
-        own = [sandbox for (owner, _), sandbox in _sandboxes.items() if owner == run]
-    return [activity for sandbox in own if (activity := sandbox.activity())]
+        return [sandbox for (owner, _), sandbox in _sandboxes.items() if owner == run]
+
+
+def list_activities(run: str) -> list[Activity]:
+    return [activity for sandbox in _sandboxes_of(run) if (activity := sandbox.activity())]
 
 
 def close_sandboxes(run: str) -> None:

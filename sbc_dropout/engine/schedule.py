@@ -8,8 +8,6 @@ from concurrent.futures import FIRST_COMPLETED, Future, wait
 from dataclasses import dataclass, field
 from itertools import islice
 
-import cloudpickle
-
 from sbc_dropout.core.errors import SetupError, describe
 from sbc_dropout.core.records import Progress
 from sbc_dropout.engine import reads, reuse
@@ -92,7 +90,7 @@ class Run:
     def _queue(self, order: Order, fresh: bool, checked: bool) -> _Queue:
         self._store.take_back(order.key)
         history = self._store.history(order.key)
-        task = Task(self._workers.run, order.key, cloudpickle.dumps(order), order.timeout)
+        task = Task.of(self._workers.run, order)
         if not checked and (fresh or reads.have_changed(history.modules)):
             return _Queue(order, task, History(), set(), [], outdated=True)
         done, timeouts = self._store.finished(order.key, order.indices, order.timeout)
@@ -112,8 +110,10 @@ class Run:
         needed.sort(key=lambda queue: not queue.order.has_user_code)
         # A worker that waited here would only start on the same set-up later.
         again = (q for turn in range(1, self._slots) for q in needed if q.planned > turn * q.batch)
-        for queue in [*needed, *islice(again, max(0, self._slots - len(needed)))]:
+        for queue in needed:
             self._submit(queue, queue.task)
+        for queue in islice(again, max(0, self._slots - len(needed))):
+            self._workers.prepare(queue.task)
         for queue, outcome in self._drain("setting up"):
             queue.setup_seconds, queue.batch = outcome.setup
 
