@@ -11,7 +11,7 @@ from sbc_dropout.stats.diagnostics import diagnose
 from sbc_dropout.stats.loo import leave_one_out, rank_models
 from sbc_dropout.stats.posterior import find_ridges
 from sbc_dropout.stats.scores import COLUMNS, score, thin
-from sbc_dropout.stats.uniformity import ecdf_band, rank_p_values
+from sbc_dropout.stats.uniformity import ecdf_band, rank_p_values, shape_p_value
 
 
 def scored(truths, draws):
@@ -97,3 +97,10 @@ def test_two_scales_that_trade_off_are_a_ridge_and_two_loose_ones_are_not():
     angle, *loose = np.random.default_rng(0).uniform(0, np.pi / 2, (3, 2000))
     scalars = {"a": np.sin(angle), "b": np.cos(angle), "c": loose[0], "d": loose[1]}
     assert find_ridges(scalars) == [("a", "b")]
+
+
+@pytest.mark.parametrize("power", [1.0, 1.2, 3.0])
+def test_the_shape_test_is_arvizs(power):
+    pit = np.random.default_rng(1).random(150) ** power
+    theirs = array_stats.uniformity_test(pit, axis=-1, method="pot_c")[0]
+    assert shape_p_value(pit) == pytest.approx(theirs, rel=1e-6, abs=1e-14)

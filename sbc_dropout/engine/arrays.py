@@ -19,7 +19,8 @@ def pack(arrays: Mapping[str, Array]) -> bytes:
     numbered: dict[str, Any] = {f"array_{k}": _narrow(x) for k, x in enumerate(arrays.values())}
     file = io.BytesIO()
     np.savez(file, allow_pickle=False, index=np.array(json.dumps(index)), **numbered)
-    return zlib.compress(file.getvalue(), 1)
+    compressor = zlib.compressobj(strategy=zlib.Z_RLE)  # Noise has no longer repeats to find.
+    return compressor.compress(file.getvalue()) + compressor.flush()
 
 
 def _narrow(array: Array) -> Array:

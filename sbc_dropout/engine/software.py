@@ -7,10 +7,7 @@ from pathlib import Path
 from sbc_dropout.core.cache import digest_files
 from sbc_dropout.engine.code import digest, versions
 
-LIBRARIES = (
-    *("numpy", "scipy", "numba", "jax", "jaxlib", "numpyro", "pymc", "pytensor", "nutpie"),
-    "arviz-stats",
-)
+LIBRARIES = ("numpy", "scipy", "numba", "jax", "jaxlib", "numpyro", "pymc", "pytensor", "nutpie")
 
 
 def software_versions() -> dict[str, str]:

@@ -65,25 +65,62 @@ def draw_row(
     """A panel for each (caption, colour, painter). They share one set of axes, built once."""
     with mpl.rc_context(_STYLE), warnings.catch_warnings(), np.errstate(all="ignore"):
         warnings.filterwarnings("ignore", "Glyph")  # The browser supplies the fonts.
-        figure = Figure(figsize=(6.0, 2.7) if wide else (2.8, 2.0))
+        figure = Figure(figsize=(6.0, 2.7) if wide else (2.8, 2.0), frameon=False)
         axes = figure.add_axes((0.11, 0.16, 0.86, 0.78) if wide else (0.24, 0.22, 0.71, 0.7))
         for axis in (axes.xaxis, axes.yaxis):
             axis.set_major_locator(MaxNLocator(7 if wide else 4, steps=[1, 2, 2.5, 5, 10]))
         frame(axes)
+        _pin_labels(axes)
         fixed, panels = set(axes.get_children()), []
+        scales: dict[object, str] = {}  # by the limits, which a painter may change
         for caption, tint, paint in contents:
             paint(axes)
-            panels.append(Panel(caption, tint, _image(figure)))
+            axes.set_axis_off()
+            marks = _draw_layer(figure)
+            limits = axes.get_xlim(), axes.get_ylim()
             for artist in set(axes.get_children()) - fixed:
                 artist.remove()
+            if limits not in scales:
+                scales[limits] = _draw_scales(figure, axes)
+            panels.append(Panel(caption, tint, _image(figure, marks, scales[limits])))
     return Row(title, panels, "wide" * wide)
 
 
-def _image(figure: Figure) -> str:
-    svg = io.BytesIO()
+def _pin_labels(axes: Axes) -> None:
+    """Matplotlib would measure every tick again for each panel, to place them."""
+    box = axes.get_position()
+    width, height = np.divide(axes.bbox.size, axes.figure.dpi)
+    axes.xaxis.set_label_coords(0.5, -0.26 / height)
+    axes.yaxis.set_label_coords(0.16 / width - box.x0 / box.width, 0.5)
+    axes.set_title("", y=1)
+
+
+def _draw_scales(figure: Figure, axes: Axes) -> str:
+    """Ticks and labels alone. They are most of a panel's cost, and so are drawn once a row."""
+    guides = [axes.patch, *axes.lines, *axes.collections, *axes.patches, *axes.texts]
+    axes.set_axis_on()
+    for artist in guides:
+        artist.set_visible(False)
+    layer = _draw_layer(figure)
+    for artist in guides:
+        artist.set_visible(True)
+    return layer
+
+
+def _draw_layer(figure: Figure) -> str:
+    file = io.StringIO()
     blank = dict.fromkeys(("Date", "Creator", "Format", "Type"))
-    figure.savefig(svg, format="svg", dpi=150, metadata=blank)
-    return "data:image/svg+xml;base64," + base64.b64encode(svg.getvalue()).decode()
+    figure.savefig(file, format="svg", dpi=150, metadata=blank)
+    return "".join(file.getvalue().partition("<svg")[1:])
+
+
+def _image(figure: Figure, *layers: str) -> str:
+    width, height = 72 * figure.get_size_inches()
+    svg = (
+        f'<svg xmlns="http://www.w3.org/2000/svg" width="{width:g}pt" height="{height:g}pt">'
+        f'<rect width="100%" height="100%" fill="#fff"/>{"".join(layers)}</svg>'
+    )
+    return "data:image/svg+xml;base64," + base64.b64encode(svg.encode()).decode()
 
 
 def span(values: ArrayLike, trim: float = 0.0) -> tuple[float, float]:

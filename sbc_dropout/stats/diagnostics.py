@@ -4,12 +4,12 @@ They are ArviZ's estimates (Vehtari et al. 2021), and the tests hold them to its
 loop over the quantities would take longer than a fit.
 """
 
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
 from scipy import fft
 from scipy.special import ndtri
-from scipy.stats import rankdata
 
 from sbc_dropout.core.records import Array, Values
 
@@ -98,5 +98,21 @@ def error_of_means(draws: Values) -> float:
 
 
 def _normal_scores(draws: Array) -> Array:
-    ranks = rankdata(draws.reshape(len(draws), -1), axis=1)
-    return ndtri((ranks - 3 / 8) / (ranks.shape[1] + 1 / 4)).reshape(draws.shape)
+    """Of the ranks, with ties averaged. SciPy's `rankdata` would take longer than a fit."""
+    flat = draws.reshape(len(draws), -1)
+    count = flat.shape[1]
+    order = (np.argsort(flat) + count * np.arange(len(flat))[:, None]).ravel()
+    ordered = flat.ravel()[order]
+    is_new = np.append(True, ordered[1:] != ordered[:-1])
+    is_new[::count] = True
+    starts = np.flatnonzero(is_new)
+    ties = np.diff(starts, append=flat.size)
+    scores = np.empty(flat.size)
+    scores[order] = np.repeat(_scores_of_half_ranks(count)[2 * (starts % count) + ties - 1], ties)
+    scores[np.repeat(np.isnan(flat).any(axis=1), count)] = np.nan
+    return scores.reshape(draws.shape)
+
+
+@lru_cache(maxsize=8)
+def _scores_of_half_ranks(count: int) -> Array:
+    return ndtri((1 + np.arange(2 * count - 1) / 2 - 3 / 8) / (count + 1 / 4))

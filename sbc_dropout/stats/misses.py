@@ -6,7 +6,7 @@ The test asks whether too many of the isolated points are truths.
 """
 
 import numpy as np
-from scipy import stats
+from scipy.special import bdtrc
 
 from sbc_dropout.core.records import Array
 
@@ -28,7 +28,7 @@ def find_gap(truth: float, draws: Array) -> tuple[float, bool]:
 
 def _p_value(truths: int, chances: Array) -> float:
     """Of that many truths among isolated points with these chances. Their mean errs safely."""
-    return float(stats.binom.sf(truths - 1, chances.size, chances.mean())) if truths else 1.0
+    return float(bdtrc(truths - 1, chances.size, chances.mean())) if truths else 1.0
 
 
 def quantity_p_value(gap: Array, gap_is_truth: Array, max_rank: Array) -> float:
@@ -57,9 +57,9 @@ def misses_needed(gap: Array, max_rank: Array, level: float, pooled_level: float
     chance = 1 / (np.median(max_rank) + 1)
     far, gross = int((gap > FAR).sum()), int((gap > GROSS).sum())
     for count in range(1, gap.size + 1):
-        pooled = stats.binom.sf(count - 1, gross + count, chance) < pooled_level
+        pooled = bdtrc(count - 1, gross + count, chance) < pooled_level
         if pooled and gross + count <= _RARELY_ISOLATED:
             return count
-        if stats.binom.sf(count - 1, far + count, chance) < level:
+        if bdtrc(count - 1, far + count, chance) < level:
             return count
     return gap.size + 1

@@ -42,7 +42,7 @@ class Covariate(NamedTuple):
 def estimate_as_covariate(name: str, median: Array, mean: Array, error: Array) -> Covariate:
     """`error` is the medians' Monte Carlo error. A discrete quantity's mean says more."""
     values = np.clip(np.nan_to_num(mean if np.unique(median).size < 10 else median), -1e300, 1e300)
-    spread = stats.iqr(values) / 1.349
+    spread = np.ptp(np.quantile(values, (0.25, 0.75))) / 1.349
     known = error[np.isfinite(error)]
     noise = np.median(known) / spread if spread > 0 and known.size else 1.0
     return Covariate(name, values, min(1.0, float(noise)))

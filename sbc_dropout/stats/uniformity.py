@@ -3,11 +3,9 @@
 from functools import lru_cache
 
 import numpy as np
-from arviz_stats.base import array_stats
-from arviz_stats.ecdf_utils import get_pointwise_confidence_band
 from scipy import stats
 from scipy.optimize import brentq
-from scipy.special import ndtri
+from scipy.special import bdtrik, betainc, ndtri
 
 from sbc_dropout.core.records import Array
 
@@ -27,20 +25,32 @@ def count_extremes(pit: Array) -> int:
     return int(np.sum(np.abs(pit - 0.5) > 0.5 - EXTREME / 2))
 
 
+def shape_p_value(pit: Array) -> float:
+    """Each order statistic against its Beta law, in a truncated Cauchy combination.
+
+    It is ArviZ's `pot_c` (Tesso and Vehtari 2026), and a test holds it to those values. Importing
+    ArviZ would add a second to every report.
+    """
+    places = np.arange(1, pit.size + 1)
+    below = betainc(places, places[::-1], np.sort(pit))
+    two_sided = 2 * np.minimum(below, 1 - below)
+    return float(0.5 - np.arctan(np.tan(np.pi * (0.5 - two_sided).clip(0)).mean()) / np.pi)
+
+
 def rank_p_values(pit: Array) -> dict[str, float]:
     if np.isnan(pit).any():
-        raise ValueError("a PIT value is NaN")  # ArviZ would drop it in silence
+        raise ValueError("a PIT value is NaN")
     z = normal_scores(pit)
     count = pit.size
     squares = np.sum(z**2)
     enough = count >= _FEWEST_TO_BE_WIDE
-    shape = array_stats.uniformity_test(pit, axis=-1, method="pot_c")[0] if enough else 1.0
+    shape = shape_p_value(pit) if enough else 1.0
     wide = stats.chi2.cdf(squares, count) if enough else 1.0
     return {
         "shift": 2 * stats.norm.sf(abs(z.sum()) / np.sqrt(count)),
         "width": 2 * min(stats.chi2.sf(squares, count), wide),
         "extremes": stats.binom.sf(count_extremes(pit) - 1, count, EXTREME),
-        "shape": float(shape),
+        "shape": shape,
     }
 
 
@@ -71,7 +81,9 @@ def ecdf_band(count: int, probability: float = 0.99) -> tuple[Array, Array, Arra
     curves = steps.cumsum(axis=1)[:, :-1] / count
 
     def band(log_miss: float) -> tuple[Array, Array]:
-        return get_pointwise_confidence_band(1 - np.exp(log_miss), count, points[1:-1])
+        tail = np.exp(log_miss) / 2
+        low, high = np.ceil(bdtrik([[tail], [1 - tail]], count, points[1:-1])) / count
+        return low, high
 
     def excess(log_miss: float) -> float:
         low, high = band(log_miss)
