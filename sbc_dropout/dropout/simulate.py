@@ -6,9 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+from pyarrow import csv
 
 from sbc_dropout.core.errors import InputError, nearest
-from sbc_dropout.core.records import Array
 from sbc_dropout.dropout.generator import Respondents, draw_parameters, draw_respondents
 from sbc_dropout.dropout.models import Model
 from sbc_dropout.dropout.priors import SUPPORT
@@ -51,10 +52,13 @@ def write_survey(
     beside = path.with_suffix(".truth.json")
     check_ours(beside, SIGNATURE)
     check_ours(path, "simulated_id")
-    with replacing(path) as draft, draft.open("w", newline="") as file:
+    separator = "," if path.suffix.lower() == ".csv" else "\t"
+    options = csv.WriteOptions(include_header=False, delimiter=separator)
+    with replacing(path) as draft, draft.open("wb") as file:
         for index, chunk in enumerate(chunks):
-            separator = "," if path.suffix.lower() == ".csv" else "\t"
-            chunk.to_csv(file, sep=separator, index=False, header=index == 0)
+            if index == 0:  # Arrow would quote the names.
+                file.write(f"{separator.join(chunk.columns)}\n".encode())
+            csv.write_csv(pa.Table.from_pandas(chunk, nthreads=1), file, options)
     write_summary(beside, {"simulated": True, **values, "settings": settings})
     return beside
 
@@ -98,11 +102,12 @@ def _wide_chunks(
         keys = rng.random((answered.size, columns))
         if not sapa:
             keys += np.arange(columns) >= seen[start : start + rows, None]
-        shown: Array = keys.argsort(axis=1).argsort(axis=1) < answered
-        answers = rng.integers(1, 7, keys.shape, dtype=np.int8)
+        last = np.take_along_axis(np.sort(keys), np.maximum(answered - 1, 0), axis=1)
+        blank = np.asfortranarray((keys > last) | (answered == 0))
+        answers = np.asfortranarray(rng.integers(1, 7, keys.shape, dtype=np.int8))
         table: dict[str, object] = {"simulated_id": start + 1 + np.arange(answered.size)}
         for k in range(1, _SAPA_BACKGROUND_COLUMNS if sapa else 1):
             table[f"background_{k}"] = rng.integers(1, 9, answered.size)
         for k in range(columns):
-            table[f"q_{k + 1}"] = pd.arrays.IntegerArray(answers[:, k].copy(), ~shown[:, k])
+            table[f"q_{k + 1}"] = pd.arrays.IntegerArray(answers[:, k], blank[:, k])
         yield pd.DataFrame(table)
