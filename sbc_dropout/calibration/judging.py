@@ -26,8 +26,10 @@ from sbc_dropout.stats import paired
 from sbc_dropout.stats.accuracy import add_z_and_contraction
 from sbc_dropout.stats.evidence import Evidence, Judgement, Reference, Stages
 from sbc_dropout.stats.scores import COLUMNS, ESS_BULK, ESS_FOLDED, complete_scores
-from sbc_dropout.stats.stopping import TOLERATED_TROUBLE
+from sbc_dropout.stats.stopping import has_too_much_trouble
 from sbc_dropout.stats.verdicts import choose_follow_ups, judge
+
+type _Columns = dict[str, Array]
 
 
 def judge_approaches(store: Store, manifest: Manifest) -> dict[str, "Judged"]:
@@ -38,7 +40,8 @@ def load_checks(store: Store, manifest: Manifest) -> dict[str, DensityCheck]:
     entries = (
         x for each in manifest.approaches.values() for x in (each.check, each.reference_check)
     )
-    return {entry.key: DensityCheck.load(store, entry) for entry in entries if entry}
+    distinct = {entry.key: entry for entry in entries if entry}
+    return {key: DensityCheck.load(store, entry) for key, entry in distinct.items()}
 
 
 class Judged(NamedTuple):
@@ -84,7 +87,7 @@ def find_troubled(store: Store, manifest: Manifest) -> set[str]:
 
     def is_troubled(entry: Entry) -> bool:
         good = sum(isinstance(fit, ScoredFit) and fit.converged for fit in load_fits(store, entry))
-        return entry.simulations - good > TOLERATED_TROUBLE * entry.simulations
+        return has_too_much_trouble(entry.simulations - good, entry.simulations)
 
     return {label for label, entry in manifest.approaches.items() if is_troubled(entry)}
 
@@ -141,7 +144,7 @@ def load_fits(
     """A fit stored under a looser time limit counts as it would have under this one."""
     limit = entry.timeout or np.inf
     for fit in store.fits(
-        entry.key, range(entry.simulations) if indices is None else indices, draws
+        entry.key, range(entry.simulations) if indices is None else indices, draws, data=False
     ):
         if fit.seconds > limit:
             yield replace(timed_out(fit.simulation, limit), circumstances=circumstances(fit))
@@ -169,11 +172,11 @@ def _pair_ess(fit: ScoredFit) -> Array:
     return np.fmin(fit.scores[:, ESS_BULK], fit.scores[:, ESS_FOLDED])
 
 
-def pair_table(tables: Sequence[pd.DataFrame]) -> pd.DataFrame:
-    columns = ["simulation", "quantity", *paired.Pair._fields]
-    return (
-        pd.concat(tables, ignore_index=True)[columns] if tables else pd.DataFrame(columns=columns)
-    )
+def pair_table(parts: Sequence[_Columns]) -> pd.DataFrame:
+    names = ["simulation", "quantity", *paired.Pair._fields]
+    if not parts:
+        return pd.DataFrame(columns=names)
+    return pd.DataFrame({name: np.concatenate([part[name] for part in parts]) for name in names})
 
 
 def _load_reference(
@@ -215,7 +218,7 @@ def _load_pairs(
     return pair_table(tables), left_out
 
 
-def _compare(fit: ScoredFit, other: ScoredFit, rng: np.random.Generator) -> pd.DataFrame:
+def _compare(fit: ScoredFit, other: ScoredFit, rng: np.random.Generator) -> _Columns:
     """In the quantities that both have."""
     places, constant = (
         {x: i for i, x in enumerate(other.names)},
@@ -226,4 +229,7 @@ def _compare(fit: ScoredFit, other: ScoredFit, rng: np.random.Generator) -> pd.D
     theirs = [places[name] for name in names]
     draws, reference = (x.reshape(len(x), -1) for x in (fit.draws[own], other.draws[theirs]))
     found = paired.compare(draws, _pair_ess(fit)[own], reference, _pair_ess(other)[theirs], rng)
-    return pd.DataFrame({"simulation": fit.simulation, "quantity": names} | found._asdict())
+    return {
+        "simulation": np.full(len(own), fit.simulation),
+        "quantity": np.array(names),
+    } | found._asdict()

@@ -80,11 +80,11 @@ def encode(fit: Fit) -> Row:
     raise TypeError(f"{type(fit).__name__} has no stored form")
 
 
-def decode(row: Row) -> Fit:
+def decode(row: Row, data: bool = True) -> Fit:
     details = json.loads(row.details)
     match row.status:
         case "ok":
-            return _scored_fit(row, details)
+            return _scored_fit(row, details, data)
         case "ranked":
             return RankedFit(row.simulation, row.seconds, details["ranks"], details["max_rank"])
         case "checked":
@@ -168,7 +168,7 @@ def _scored_details(fit: ScoredFit) -> Details:
     }
 
 
-def _scored_fit(row: Row, details: Details) -> ScoredFit:
+def _scored_fit(row: Row, details: Details, data: bool) -> ScoredFit:
     scores = np.frombuffer(row.scores, "<f8").reshape(len(details["names"]), -1)
     kind, end = details.get("draw_type", "<f8"), details.get("draw_bytes", len(row.draws))
     return ScoredFit(
@@ -192,7 +192,7 @@ def _scored_fit(row: Row, details: Details) -> ScoredFit:
         deterministics={x: tuple(shape) for x, shape in details.get("deterministics", {}).items()},
         naming=Naming(details.get("dims", {}), details.get("coords", {})),
         variables=tuple(details.get("variables", ())),
-        data=_unpack_data(details, row.draws[end:]),
+        data=_unpack_data(details, row.draws[end:]) if data else None,
     )
 
 

@@ -157,14 +157,16 @@ class Store:
         query = "SELECT seconds FROM setups WHERE key = ?"
         return (self._connection.execute(query, (key,)).fetchone() or (math.nan,))[0]
 
-    def fits(self, key: str, indices: Sequence[int], draws: bool = True) -> Iterator[Fit]:
-        """Without `draws`, fits have neither those nor their data."""
+    def fits(
+        self, key: str, indices: Sequence[int], draws: bool = True, data: bool = True
+    ) -> Iterator[Fit]:
+        """Without `draws`, fits have neither those nor their `data`."""
         query = """SELECT simulation, status, seconds, details, scores,
                 CASE WHEN ? THEN draws ELSE x'' END
             FROM fits WHERE key = ? AND simulation >= ? AND simulation < ? ORDER BY simulation"""
         for span in _spans(indices):
             for values in self._connection.execute(query, (draws, key, *span)):
-                yield decode(Row(*values))
+                yield decode(Row(*values), data)
 
     def fit(self, key: str, index: int) -> Fit | None:
         return next(self.fits(key, range(index, index + 1)), None)

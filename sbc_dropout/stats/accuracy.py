@@ -4,31 +4,33 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
+from sbc_dropout.core.records import Array
+
 LEVELS = (0.5, 0.8, 0.9, 0.95)
 
 
 def describe_accuracy(ranks: pd.DataFrame) -> pd.DataFrame:
     """A row a quantity, from one approach's ranks."""
-    names = ranks["quantity"]
+    names, labels = pd.factorize(ranks["quantity"])
     with np.errstate(all="ignore"):
         error = ranks["mean"] - ranks["truth"]
-        columns = {
+        columns: dict[str, pd.Series | Array] = {
             "bias": error.groupby(names).mean(),
             "rmse": np.sqrt((error**2).groupby(names).mean()),
             "z_mean": ranks["z"].groupby(names).mean(),
             "z_sd": ranks["z"].groupby(names).std(),
             "contraction": ranks["contraction"].groupby(names).median(),
         }
-    count = names.value_counts()
+    count = np.bincount(names)
     for level in LEVELS:
         share = ((ranks["position"] - 0.5).abs() < level / 2).groupby(names).mean()
-        low, high = _wilson_interval(share, count)
+        low, high = _wilson_interval(share.to_numpy(), count)
         name = f"coverage_{level}"
         columns |= {name: share, f"{name}_low": low, f"{name}_high": high}
-    return pd.DataFrame(columns)
+    return pd.DataFrame(columns).set_axis(labels)
 
 
-def _wilson_interval(share: pd.Series, count: pd.Series) -> tuple[pd.Series, pd.Series]:
+def _wilson_interval(share: Array, count: Array) -> tuple[Array, Array]:
     """SciPy's takes one count at a time, which is slow for thousands of quantities."""
     weight = stats.norm.isf(0.025) ** 2 / count
     centre = (share + weight / 2) / (1 + weight)

@@ -6,6 +6,10 @@ TOLERATED_TROUBLE = 0.05  # the share of fits that may fail, or not converge
 _SURELY_MORE, _SURELY_UNDER_TWICE = 0.01, 0.05
 
 
+def has_too_much_trouble(troubled: int, fits: int) -> bool:
+    return troubled > TOLERATED_TROUBLE * fits
+
+
 def has_surely_too_much_trouble(troubled: int, fits: int) -> bool:
     return bool(bdtrc(troubled - 1, fits, TOLERATED_TROUBLE) < _SURELY_MORE)
 

@@ -60,7 +60,7 @@ def _judge_fits(evidence: Evidence, reference: Reference | None, share: float) -
     failure_region = _find_selective_failure(evidence, share)
     fits = max(evidence.failed.size, evidence.ranks["simulation"].nunique())
     troubled = int(evidence.failed.sum()) + evidence.unconverged
-    broken = troubled > stopping.TOLERATED_TROUBLE * fits or failure_region is not None
+    broken = stopping.has_too_much_trouble(troubled, fits) or failure_region is not None
     hopeless = failure_region is not None or stopping.has_surely_too_much_trouble(troubled, fits)
     if evidence.ranks.empty:
         nothing = pd.DataFrame({"quantity": [], "flagged": np.zeros(0, dtype=bool)})
