@@ -17,6 +17,7 @@ from scipy.special import softmax
 from sbc_dropout.core.records import Tally
 from sbc_dropout.engine.fit import CheckedBlock
 from sbc_dropout.engine.format import decode, encode
+from sbc_dropout.frameworks import jax_setup
 from sbc_dropout.stats.balance import statistics
 from tests.helpers import check_here, tally_here
 
@@ -198,3 +199,21 @@ def test_a_block_is_stored_whole():
     np.testing.assert_array_equal(back.sums, tally.sums)
     assert back.probes == tally.probes and back.simulations == 250
     assert decode(encode(CheckedBlock(0, 1.0, Tally(unavailable="why")))).tally.unavailable == "why"
+
+
+def test_an_accelerator_gives_the_same_tallies(monkeypatch):
+    def tally(model):
+        return tally_here(250, model=model, generator=line, table=TABLE)[0]
+
+    apart = tally(partial(in_numpyro, fault="rate"))
+    monkeypatch.setattr("sbc_dropout.frameworks.numpyro.has_accelerator", lambda: True)
+    monkeypatch.setattr("sbc_dropout.calibration.sharing._targets", {})
+    monkeypatch.setattr("sbc_dropout.calibration.sharing._studies", {})
+    batches = []
+    compile_batched = jax_setup.compile_batched
+    monkeypatch.setattr(
+        jax_setup, "compile_batched", lambda *x: batches.append(x[1]) or compile_batched(*x)
+    )
+    together = tally(partial(in_numpyro, fault="rate"))
+    assert batches == [256] and together.probes == apart.probes
+    np.testing.assert_allclose(together.sums, apart.sums, rtol=1e-6, atol=1e-6)

@@ -23,7 +23,7 @@ from sbc_dropout.core.records import Posterior, Settings
 from sbc_dropout.engine.code import user_code
 from sbc_dropout.experiment.sources import load_table
 from sbc_dropout.frameworks.loading import load_model
-from sbc_dropout.samplers.registry import NutsOptions
+from sbc_dropout.samplers.registry import BatchedNutsOptions
 from sbc_dropout.stats.posterior import has_converged, summarise_posterior
 from tests.helpers import ROOT, assert_matches, draw, prepared, study_of
 
@@ -352,7 +352,7 @@ def test_a_column_against_a_row_is_refused_with_both_shapes():
 
 def test_float32_can_be_chosen():
     study = study_of(lambda y: sample("y", dist.Normal(sample("mu", dist.Normal())), obs=y))
-    adapter = SampledModel("nuts", _STATE, "nuts", NutsOptions())
+    adapter = SampledModel("nuts", _STATE, "nuts", BatchedNutsOptions())
     fitter = adapter.prepare(study, Settings(options={"precision": "float32"}))
     data = draw(study).data
     draws = fitter.fit(data, 1).draws

@@ -13,7 +13,7 @@ from sbc_dropout.dropout.generator import draw_respondents
 from sbc_dropout.dropout.implementations.numpyro_summed_out import summed_out
 from sbc_dropout.frameworks.loading import load_model
 from sbc_dropout.frameworks.targets import own_data_target
-from sbc_dropout.samplers.registry import SAMPLERS, prepare_sampler
+from sbc_dropout.samplers.registry import SAMPLERS, BatchedNutsOptions, prepare_sampler
 from tests.helpers import (
     SAPA_MODEL,
     assert_matches,
@@ -63,6 +63,26 @@ def test_a_users_model_gets_its_exact_posterior(name, framework, monkeypatch):
         slope, unused = np.moveaxis(draws["slopes"], -1, 0)
         found = {"log scale": np.log(draws["scale"]), "slope": slope, "unused": unused}
         assert_matches(found, exact(data["y"]))
+
+
+@pytest.mark.parametrize("name", ["nuts", "numpyro_nuts"])
+def test_a_batch_gives_each_data_set_its_own_posterior_whatever_its_company(name):
+    target = own_data_target(load_model(in_numpyro, {"y": X}))
+    fitter = prepare_sampler(name, target, Settings(), BatchedNutsOptions(batch=3))
+    datasets = [{"y": 2 * X + 1}, {"y": 3 - X}]
+    posteriors = fitter.fit_many(datasets, [1, 2])
+    for data, (draws, *_) in zip(datasets, posteriors, strict=True):
+        slope, unused = np.moveaxis(draws["slopes"], -1, 0)
+        found = {"log scale": np.log(draws["scale"]), "slope": slope, "unused": unused}
+        assert_matches(found, exact(data["y"]), 0.2, 0.2)
+    assert fitter.batch == 3
+    np.testing.assert_allclose(fitter.fit(datasets[1], 2).draws["scale"], posteriors[1][0]["scale"])
+
+
+def test_only_a_numpyro_model_takes_a_batch():
+    target = own_data_target(load_model(in_pymc, {"y": X}))
+    with pytest.raises(InputError, match="only a NumPyro model"):
+        prepare_sampler("nuts", target, Settings(), BatchedNutsOptions(batch=3))
 
 
 @pytest.mark.parametrize("name", SAMPLERS)

@@ -2,10 +2,10 @@
 
 import time
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from functools import cached_property
-from itertools import compress
+from functools import cached_property, partial
+from itertools import batched, compress
 from typing import NamedTuple
 
 import numpy as np
@@ -27,11 +27,19 @@ from sbc_dropout.stats.steps import pilot_size
 
 _LOOKS = 12  # simulations that show which terms depend on what
 _FEWEST_USABLE = 24
+_TOGETHER = 125  # simulations that an accelerator scores at once
 _MOST_REJECTED = 0.005  # Beyond that share, the truths no longer follow the prior.
 
 
 class _UnavailableError(Exception):
     """The model is no worse for it, but its density can't be checked."""
+
+
+class _Probed(NamedTuple):
+    number: int
+    simulation: Simulation
+    at: Slice
+    offsets: Array
 
 
 class _Pair(NamedTuple):
@@ -83,17 +91,33 @@ class CheckRunner:
     def _pilot_size(self) -> int:
         return pilot_size(len(self._density.coordinates))
 
-    def _pair(self, index: int, design: Design | None = None) -> _Pair:
-        density, simulation = self._density, self._job.simulate(index)
-        at = density.at(simulation)
-        if not np.isfinite(at.origin).all():  # An infinite one is on its bound, by rounding.
-            outside = (x.variable for x in compress(density.coordinates, np.isnan(at.origin)))
-            return _Pair(simulation, at, False, tuple(dict.fromkeys(outside)))
-        offsets = design.offsets(index, at) if design else 0 * at.origin[None]
-        values = at.evaluate(at.origin + offsets)
+    def _pairs(self, indices: range, design: Design | None = None) -> Iterator[_Pair]:
+        """Those with no place in the model come first in each batch."""
+        density = self._density
+        for batch in batched(indices, _TOGETHER if density.evaluate_many else 1):
+            probed = []
+            for index in batch:
+                at = density.at(simulation := self._job.simulate(index))
+                if np.isfinite(at.origin).all():
+                    offsets = design.offsets(index, at) if design else 0 * at.origin[None]
+                    probed.append(_Probed(index, simulation, at, offsets))
+                else:  # An infinite one is on its bound, by rounding.
+                    outside = (
+                        x.variable for x in compress(density.coordinates, np.isnan(at.origin))
+                    )
+                    yield _Pair(simulation, at, False, tuple(dict.fromkeys(outside)))
+            points = [each.at.origin + each.offsets for each in probed]
+            if density.evaluate_many:
+                found = density.evaluate_many([each.simulation for each in probed], points)
+            else:
+                found = [each.at.evaluate(x) for each, x in zip(probed, points, strict=True)]
+            yield from map(partial(self._weigh, design), probed, found)
+
+    def _weigh(self, design: Design | None, probed: _Probed, values: Array) -> _Pair:
+        index, simulation, at, offsets = probed
         ruling = [
             term.variable or term.name
-            for term, value in zip(density.terms, values[0], strict=True)
+            for term, value in zip(self._density.terms, values[0], strict=True)
             if not value > -np.inf
         ]
         usable = bool(np.isfinite(values[0]).all())
@@ -104,7 +128,7 @@ class CheckRunner:
         density, origin = self._density, self._job.study.origin
         if origin.datasets is not None and origin.datasets < 2 * self._pilot_size:
             raise _UnavailableError(f"it needs {2 * self._pilot_size:,} data sets or more")
-        pairs = list(map(self._pair, range(self._pilot_size)))
+        pairs = list(self._pairs(range(self._pilot_size)))
         usable = [pair for pair in pairs if pair.usable]
         variables = dict.fromkeys((each.variable for each in density.coordinates), ())
         if len(usable) < _FEWEST_USABLE:
@@ -191,8 +215,7 @@ class CheckRunner:
         impossible = Counter[str]()
         slices: list[Slice] = []
         left_out = 0
-        for index in indices:
-            pair = self._pair(index, design)
+        for pair in self._pairs(indices, design):
             impossible.update(pair.impossible)
             left_out += not pair.usable
             if pair.tally is not None:

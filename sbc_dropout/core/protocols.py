@@ -101,6 +101,8 @@ class Termwise(NamedTuple):
     at: Callable[[Simulation], Slice]
     # From parameters (draw, ...) and the data to (draw, coordinate). Stan has none.
     locate: Callable[[Values, Data], Array] | None = None
+    # Where there is an accelerator: as each simulation's slice would evaluate its points.
+    evaluate_many: Callable[[Sequence[Simulation], Sequence[Array]], list[Array]] | None = None
 
 
 class LogDensity(Protocol):

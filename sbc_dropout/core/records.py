@@ -115,6 +115,13 @@ class Fitter[Result](NamedTuple):
     batch: int = 1  # how many data sets `fit_many` likes at once
     conditions: tuple[str, ...] = ()  # sentences without which a verdict on it would mislead
 
+    @staticmethod
+    def of_batches[Each](
+        fit_many: Callable[[Sequence[Data], Sequence[int]], Sequence[Each]], batch: int
+    ) -> "Fitter[Each]":
+        """A lone fit is a batch too, so that it rounds as it would among others."""
+        return Fitter(lambda data, seed: fit_many([data], [seed])[0], fit_many, batch)
+
 
 def as_column(value: Any) -> Array:
     """A plain number stays one, since a model may use it as a size. So does a mapping, and a

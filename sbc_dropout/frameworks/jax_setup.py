@@ -19,11 +19,16 @@ if jax.config.jax_compilation_cache_dir is None:
 _LOOP_FLAG = "--xla_backend_extra_options=xla_cpu_small_while_loop_byte_threshold=100000000"
 os.environ["XLA_FLAGS"] = f"{_LOOP_FLAG} {os.environ.get('XLA_FLAGS', '')}"
 CPU = jax.devices("cpu")[0]
+KEY_KIND = "philox4x32"
 _SMALL_LOOPS = {
     "xla_cpu_prefer_vector_width": 512,
     "xla_cpu_experimental_ynn_fusion_type": "",
     "xla_backend_optimization_level": 1,
 }
+
+
+def has_accelerator() -> bool:
+    return jax.default_backend() != "cpu"
 
 
 def compile_for_cpu[Result](
@@ -54,4 +59,4 @@ def compile_batched[Result](
 
 
 def random_key(seed: int | jax.Array) -> jax.Array:
-    return jax.random.key(seed, impl="philox4x32")
+    return jax.random.key(seed, impl=KEY_KIND)

@@ -2,7 +2,7 @@
 
 import inspect
 import math
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import cached_property
 
 import jax
@@ -27,7 +27,7 @@ from sbc_dropout.core.protocols import (
 )
 from sbc_dropout.core.records import Array, Data, Simulation, Values
 from sbc_dropout.frameworks.forward import draw_each, draw_within_constraints
-from sbc_dropout.frameworks.jax_setup import compile_for_cpu, random_key
+from sbc_dropout.frameworks.jax_setup import compile_for_cpu, has_accelerator, random_key
 from sbc_dropout.frameworks.numpyro_handlers import (
     OVERFLOWED_COUNT,
     Function,
@@ -44,7 +44,7 @@ from sbc_dropout.frameworks.numpyro_sites import (
     make_ordinary,
     read_signature,
 )
-from sbc_dropout.frameworks.termwise import in_batches, name_coordinates
+from sbc_dropout.frameworks.termwise import in_batches, name_coordinates, on_accelerator
 
 
 def _terms(law: dist.Distribution, value: Array) -> jax.Array:
@@ -334,9 +334,17 @@ class NumpyroModel:
             parts = map(np.asarray, in_batch(typed(draws), target.inputs(data)))
             return np.hstack([x.reshape(len(x), -1) for x in parts])
 
+        together = on_accelerator(terms, flat.size, target.example)
+
+        def evaluate_many(
+            simulations: Sequence[Simulation], points: Sequence[Array]
+        ) -> list[Array]:
+            return together([target.inputs(each.data) for each in simulations], points)
+
         sizes = {name: x.size for name, x in zip(signature.shapes, starts, strict=True)}
         coordinates = name_coordinates(sizes, signature)
-        return Termwise(coordinates, _name_terms(signature), at, locate_draws)
+        many = evaluate_many if has_accelerator() else None
+        return Termwise(coordinates, _name_terms(signature), at, locate_draws, many)
 
     def unconstrained(self, target: Target) -> Unconstrained:
         model = self.for_numpyro(target)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
+from itertools import batched
 
 import jax
 import jax.numpy as jnp
@@ -9,7 +10,13 @@ import numpy as np
 
 from sbc_dropout.core.protocols import Target
 from sbc_dropout.core.records import Array, Data, Values
-from sbc_dropout.frameworks.jax_setup import CPU, compile_for_cpu, random_key
+from sbc_dropout.frameworks.jax_setup import (
+    CPU,
+    KEY_KIND,
+    compile_batched,
+    compile_for_cpu,
+    random_key,
+)
 
 type Draws = dict[str, jax.Array]
 _START_RADIUS, _START_TRIES = 2.0, 100  # as NumPyro's and Stan's
@@ -32,13 +39,42 @@ def compile_runs[Run](
 
     def run_all(data: Data, seed: int, *first_extras: object) -> list[Run]:
         inputs = target.inputs(data)
-        seeds = np.random.default_rng(seed).integers(2**62, size=count).tolist()
         rests = [first_extras or extras, *[extras] * (count - 1)]
-        runs = zip(_make_keys(seeds), rests, strict=True)
+        runs = zip(_make_keys(_spawn(seed, count)), rests, strict=True)
         with in_precision():
             return jax.device_get([compiled(inputs, key, *rest) for key, rest in runs])
 
     return run_all
+
+
+def compile_batches[Run](
+    target: Target, count: int, batch: int, run: Callable[..., Run], *extras: object
+) -> Callable[[Sequence[Data], Sequence[int]], list[list[Run]]]:
+    """As `compile_runs`, for up to `batch` data sets at once on JAX's default device."""
+    in_precision = partial(jax.enable_x64, target.precision == "float64")
+    (example_key,) = _make_keys([0])
+
+    def run_with(inputs: Data, bits: jax.Array) -> Run:
+        return run(inputs, jax.random.wrap_key_data(bits, impl=KEY_KIND), *extras)
+
+    with in_precision():
+        example = target.example, jax.random.key_data(example_key)
+        compiled = compile_batched(run_with, batch * count, *example)
+
+    def run_all(datasets: Sequence[Data], seeds: Sequence[int]) -> list[list[Run]]:
+        calls = [
+            (inputs, jax.random.key_data(key))
+            for inputs, seed in zip(map(target.inputs, datasets), seeds, strict=True)
+            for key in _make_keys(_spawn(seed, count))
+        ]
+        with in_precision():
+            return list(map(list, batched(compiled(calls), count)))
+
+    return run_all
+
+
+def _spawn(seed: int, count: int) -> list[int]:
+    return np.random.default_rng(seed).integers(2**62, size=count).tolist()
 
 
 def _make_keys(seeds: Sequence[int]) -> list[jax.Array]:

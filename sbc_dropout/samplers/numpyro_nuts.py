@@ -1,7 +1,7 @@
 """NumPyro's `MCMC(NUTS(model))`, compiled once."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import lru_cache, partial
 
 import jax
@@ -12,14 +12,16 @@ from numpyro import infer
 from sbc_dropout.core.protocols import Target
 from sbc_dropout.core.records import Data, Fitter, Posterior, Settings, Tuning, Values
 from sbc_dropout.frameworks.numpyro_handlers import Site, counted_from_zero
-from sbc_dropout.samplers.jax_runs import Draws, compile_runs, stack_runs
-from sbc_dropout.samplers.nuts import KEPT_COMPILED, Run
-from sbc_dropout.samplers.registry import MOST_CORRELATED, NutsOptions
+from sbc_dropout.samplers.jax_runs import Draws, compile_batches, compile_runs, stack_runs
+from sbc_dropout.samplers.nuts import KEPT_COMPILED, Run, RunMany
+from sbc_dropout.samplers.registry import MOST_CORRELATED, BatchedNutsOptions
 
 
-def prepare(target: Target, settings: Settings, options: NutsOptions) -> Fitter[Posterior]:
+def prepare(target: Target, settings: Settings, options: BatchedNutsOptions) -> Fitter[Posterior]:
     # NumPyro has no default lengths.
     tuning = Tuning(settings.lengths(chains=2, warmup=500, draws=500), options.target_accept)
+    if options.batch:
+        return Fitter.of_batches(compile_many(target, tuning, options.batch), options.batch)
     run = compile_nuts(target, tuning)
     return Fitter(lambda data, seed: run(data, seed, tuning))
 
@@ -30,10 +32,20 @@ def compile_nuts(target: Target, first: Tuning) -> Run:
 
     def run(data: Data, seed: int, tuning: Tuning, start: Values | None = None) -> Posterior:
         starts = [{x: np.asarray(start[x], float) for x in _no_start(target)}] if start else []
-        samples, diverging = zip(*_compile(target, tuning)(data, seed, *starts), strict=True)
-        return Posterior.of_nuts(stack_runs(samples), np.array(diverging))
+        return _join(_compile(target, tuning)(data, seed, *starts))
 
     return run
+
+
+def compile_many(target: Target, tuning: Tuning, batch: int) -> RunMany:
+    run_chain, chains = _make_chain(target, tuning), tuning.lengths.chains
+    run = compile_batches(target, chains, batch, run_chain, _no_start(target))
+    return lambda datasets, seeds: list(map(_join, run(datasets, seeds)))
+
+
+def _join(chains: Sequence[tuple[Draws, jax.Array]]) -> Posterior:
+    samples, diverging = zip(*chains, strict=True)
+    return Posterior.of_nuts(stack_runs(samples), np.array(diverging))
 
 
 def _no_start(target: Target) -> Values:
@@ -52,7 +64,12 @@ def _start_at(usual: Callable[[Site], jax.Array | None], start: Values, site: Si
 
 @lru_cache(KEPT_COMPILED)
 def _compile(target: Target, tuning: Tuning) -> Callable[..., list]:
-    chains, warmup, draws = tuning.lengths
+    run_chain = _make_chain(target, tuning)
+    return compile_runs(target, tuning.lengths.chains, run_chain, _no_start(target))
+
+
+def _make_chain(target: Target, tuning: Tuning) -> Callable[..., tuple[Draws, jax.Array]]:
+    _, warmup, draws = tuning.lengths
     signature = target.model.signature
     model: Callable[..., object] = target.model.for_numpyro(target)
     diverging = "hmc_state.diverging" if signature.discrete else "diverging"
@@ -79,4 +96,4 @@ def _compile(target: Target, tuning: Tuning) -> Callable[..., list]:
         samples = mcmc.get_samples()
         return {name: samples[name] for name in target.wanted}, mcmc.get_extra_fields()[diverging]
 
-    return compile_runs(target, chains, run_chain, _no_start(target))
+    return run_chain

@@ -1,15 +1,16 @@
 """The default for users' models: NUTS in the model's own framework, run again if it fails."""
 
 import importlib
-from collections.abc import Callable
-from functools import partial
+from collections.abc import Callable, Sequence
+from functools import cache, partial
+from types import ModuleType
 from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from sbc_dropout.core.protocols import Target
 from sbc_dropout.core.records import Data, Fitter, Lengths, Posterior, Settings, Tuning, Values
-from sbc_dropout.samplers.registry import NutsOptions
+from sbc_dropout.samplers.registry import BatchedNutsOptions
 from sbc_dropout.stats.diagnostics import RHAT_LIMIT, worst_mixing
 
 USUAL = Tuning(Lengths(2, 500, 500), target_accept=0.9, careful=True)
@@ -26,6 +27,9 @@ KEPT_COMPILED = 16  # for an approach and the reference to share
 _MODULES = {"PyMC": "pymc_nuts", "NumPyro": "numpyro_nuts", "Stan": "stan"}
 
 
+type RunMany = Callable[[Sequence[Data], Sequence[int]], list[Posterior]]
+
+
 class Run(Protocol):
     def __call__(
         self, data: Data, seed: int, tuning: Tuning, start: Values | None = None
@@ -40,34 +44,50 @@ class Attempt(NamedTuple):
     divergences: float
 
 
-def prepare(target: Target, settings: Settings, options: NutsOptions) -> Fitter[Posterior]:
+def prepare(target: Target, settings: Settings, options: BatchedNutsOptions) -> Fitter[Posterior]:
     usual = _THOROUGH if settings.thorough else USUAL
     first = usual._replace(
         lengths=settings.lengths(*usual.lengths),
         target_accept=options.target_accept or usual.target_accept,
     )
-    run = compile_run(target, first)
-    if settings.has_lengths:
-        return Fitter(lambda data, seed: run(data, seed, first))
+    run = cache(partial(compile_run, target, first))
+    if options.batch:
+        run_many = _import_sampler(target).compile_many(target, first, options.batch)
+    else:
+        run()
 
-    def fit(data: Data, seed: int) -> Posterior:
-        attempt = partial(make_attempt, partial(run, data), target)
-        last = attempt(seed, first)
-        return last.posterior if last.rhat <= RHAT_LIMIT else retry(attempt, seed, first, last)
+    def mended(data: Data, seed: int, posterior: Posterior) -> Posterior:
+        if (
+            settings.has_lengths
+            or (last := _diagnosed(posterior, target, first)).rhat <= RHAT_LIMIT
+        ):
+            return posterior
+        return retry(partial(make_attempt, partial(run(), data), target), seed, first, last)
 
-    return Fitter(fit)
+    def fit_many(datasets: Sequence[Data], seeds: Sequence[int]) -> list[Posterior]:
+        return list(map(mended, datasets, seeds, run_many(datasets, seeds)))
+
+    if options.batch:
+        return Fitter.of_batches(fit_many, options.batch)
+    return Fitter(lambda data, seed: mended(data, seed, run()(data, seed, first)))
+
+
+def _import_sampler(target: Target) -> ModuleType:
+    """Each import loads its framework."""
+    return importlib.import_module(f"{__package__}.{_MODULES[target.model.signature.framework]}")
 
 
 def compile_run(target: Target, first: Tuning) -> Run:
-    # Each import loads its framework.
-    module = importlib.import_module(f"{__package__}.{_MODULES[target.model.signature.framework]}")
-    return module.compile_nuts(target, first)
+    return _import_sampler(target).compile_nuts(target, first)
 
 
 def make_attempt(
     run: Callable[[int, Tuning], Posterior], target: Target, seed: int, tuning: Tuning
 ) -> Attempt:
-    posterior = run(seed, tuning)
+    return _diagnosed(run(seed, tuning), target, tuning)
+
+
+def _diagnosed(posterior: Posterior, target: Target, tuning: Tuning) -> Attempt:
     unwatched = {*target.model.signature.discrete, *target.extras}
     rhat, ess = worst_mixing({x: v for x, v in posterior.draws.items() if x not in unwatched})
     count = tuning.lengths.chains * tuning.lengths.draws

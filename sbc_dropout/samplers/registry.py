@@ -3,7 +3,7 @@
 The sampler NAME is the function `prepare` in NAME.py, beside this file.
 """
 
-from collections.abc import Callable
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Annotated
 
@@ -22,6 +22,10 @@ class NoOptions(Section):
 
 class NutsOptions(Section):
     target_accept: Chance | None = None
+
+
+class BatchedNutsOptions(NutsOptions):
+    batch: Annotated[int, between(2, 4096)] | None = None  # data sets that a GPU fits at once
 
 
 class LaplaceOptions(Section):
@@ -55,7 +59,7 @@ SAMPLERS = {
         "NUTS in the model's own framework, at a cautious target acceptance. Unless its lengths "
         "are set, a fit that does not converge is run up to twice more, longer and with a metric "
         "that learns correlations.",
-        NutsOptions,
+        BatchedNutsOptions,
         frameworks=("PyMC", "NumPyro", "Stan"),
         sums_out=True,
         moves_discrete=("PyMC", "NumPyro"),
@@ -71,7 +75,7 @@ SAMPLERS = {
     "numpyro_nuts": SamplerEntry(
         "stock NumPyro NUTS",
         "NumPyro's NUTS with its own defaults and starts; within Gibbs if a parameter is discrete.",
-        NutsOptions,
+        BatchedNutsOptions,
         moves_discrete=("NumPyro",),
         sums_out=True,
     ),
@@ -125,26 +129,29 @@ def prepare_sampler(
         raise InputError(f"it can't sum out '{signature.summed_out[0]}'. Use `nuts`.")
     if target.precision != "float64" and signature.framework != "NumPyro":
         raise InputError("only a NumPyro model takes a `precision`.")
+    options = options or entry.options()
+    if getattr(options, "batch", None) and (signature.framework != "NumPyro" or target.rebuild):
+        raise InputError("only a NumPyro model that is compiled once takes a `batch`.")
     prepare: Sampler[Section] = sampler_code(name).load()
-
-    def compile_target(one: Target) -> Callable[[Data, int], Posterior]:
-        return prepare(one, settings, options or entry.options()).fit
 
     def fit_rebuilt(data: Data, seed: int) -> Posterior:
         assert target.rebuild is not None
         built = target.rebuild(data)
         anew = replace(target, model=built.model, example=built.example, encode=built.encode)
-        return compile_target(anew)(data, seed)
+        return prepare(anew, settings, options).fit(data, seed)
 
-    sample = fit_rebuilt if target.rebuild else compile_target(target)
+    own = Fitter(fit_rebuilt) if target.rebuild else prepare(target, settings, options)
 
-    def fit(data: Data, seed: int) -> Posterior:
-        posterior = sample(data, seed)
+    def finish(posterior: Posterior) -> Posterior:
         # In the model's order, which JAX does not keep.
         posterior = posterior._replace(draws={x: posterior.draws[x] for x in target.wanted})
         return target.finish(posterior) if target.finish else posterior
 
-    return Fitter(fit, conditions=_conditions(target))
+    def fit_many(datasets: Sequence[Data], seeds: Sequence[int]) -> list[Posterior]:
+        made = own.fit_many(datasets, seeds) if own.fit_many else map(own.fit, datasets, seeds)
+        return list(map(finish, made))
+
+    return Fitter.of_batches(fit_many, own.batch)._replace(conditions=_conditions(target))
 
 
 def _conditions(target: Target) -> tuple[str, ...]:

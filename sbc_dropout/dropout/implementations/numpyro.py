@@ -13,9 +13,10 @@ from sbc_dropout.dropout.models import Model
 from sbc_dropout.dropout.study import DropoutStudy
 from sbc_dropout.dropout.tuned.nuts import Potential
 from sbc_dropout.dropout.tuned.sampler import make_fitter
+from sbc_dropout.frameworks.jax_setup import has_accelerator
 from sbc_dropout.frameworks.numpyro import NumpyroModel
 
-_GPU_BATCH = 1024
+_GPU_BATCH = 64  # Small, so that many workers' host work overlaps with one device's.
 
 
 def make_potential(model: Model) -> Potential[Cells]:
@@ -40,5 +41,5 @@ def state(study: DropoutStudy, settings: Settings) -> Target:
 
 
 def prepare(study: DropoutStudy, settings: Settings) -> Fitter[Posterior]:
-    batch = _GPU_BATCH if jax.default_backend() == "gpu" else 1
+    batch = _GPU_BATCH if has_accelerator() else 1
     return make_fitter(study.model, make_potential(study.model), settings, batch)

@@ -72,4 +72,4 @@ def make_fitter(
     # These load the kernels, so that no fit's time includes that.
     run_independent(proposed, -proposed.log_densities, 0, example.rng)
     run_hard(example)
-    return Fitter(lambda data, seed: fit_many([data], [seed])[0], fit_many, batch)
+    return Fitter.of_batches(fit_many, batch)
