@@ -1,6 +1,7 @@
 """The best loops that we could build from stock libraries, on the product's own surveys.
 
-`python -m benchmarks.peers LOOP SIMULATIONS FILE` is one whole run, with one process a core.
+`python -m benchmarks.peers LOOP SIMULATIONS FILE` is one whole run, with one process a core. The
+environment variable PRIORS names the priors.
 """
 
 import json
@@ -23,7 +24,7 @@ from sbc_dropout.dropout.study import DropoutStudy
 from sbc_dropout.dropout.survey import SAPA
 from sbc_dropout.engine.seeds import stream
 
-MODEL = Model("model3", SAPA, PRESETS["sapa"])
+MODEL = Model("model3", SAPA, PRESETS[os.environ.get("PRIORS", "sapa")])
 STUDY = DropoutStudy(MODEL, 23_680)
 TABLE = np.maximum(log_choose_table(SAPA), -1e10)
 ITEMS, PAGES = np.array(SAPA.items_seen)[:, None], np.arange(1.0, 15)
@@ -159,7 +160,10 @@ def _compiled(loop):
 def one_fit(loop, index):
     fit, (truth, data, _) = _compiled(loop), survey(index)
     start = time.perf_counter()
-    draws = fit(data["answered"], index + 1)
+    try:
+        draws = fit(data["answered"], index + 1)
+    except RuntimeError:  # nutpie found no start
+        return time.perf_counter() - start, [], []
     seconds = time.perf_counter() - start
     ranks = [int((x < true).sum()) for x, true in zip(draws, truth.values(), strict=True)]
     return seconds, ranks, draws.tolist()

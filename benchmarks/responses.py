@@ -1,15 +1,13 @@
-"""Response files: time and memory from file to report, and whether the comparison is right.
+"""Whether the count models' fits and their check are right.
 
-Name parts to run only those: files, calibration, false_alarms.
+Name parts to run only those: calibration, false_alarms.
 """
 
 import sys
-import tempfile
-from pathlib import Path
 
 import numpy as np
 
-from benchmarks.timing import command, row, run
+from benchmarks.timing import row, run
 from sbc_dropout import simulate_survey
 from sbc_dropout.core.records import Settings
 from sbc_dropout.dropout.models import MODELS, Model
@@ -26,23 +24,6 @@ def fit_model(model, samples, settings):
         data, rng = candidate.data(index), np.random.default_rng(index + 1)
         found.append(candidate.assess(fitter.fit(data, index + 1), data, rng))
     return found
-
-
-def files():
-    with tempfile.TemporaryDirectory() as folder:
-        file, out = Path(folder, "wide.tab"), Path(folder, "out")
-        options = "--items", "q_*", "--pages", "18x4,25x10"
-        for rows, models in ((23_680, ["model3"]), (23_680, list(MODELS)), (236_800, ["model3"])):
-            made = command(
-                "simulate", "--wide", "--priors", "sapa", "--respondents", rows, "--out", file
-            )
-            used = command("fit", file, *options, "--models", *models, "--out", out)
-            row(
-                f"{rows:,} × 719, {len(models)} models",
-                f"simulate {made.seconds:.1f} s, {made.parent_gb:.2f} GB",
-                f"fit {used.seconds:.1f} s, {used.parent_gb:.2f} GB",
-                f"worker {used.worker_gb:.2f} GB",
-            )
 
 
 def calibration():
@@ -62,7 +43,6 @@ def calibration():
 
 
 def false_alarms(surveys=400):
-
     tables = (
         simulate_survey(seed=k, priors="sapa", respondents=2000).table for k in range(surveys)
     )
@@ -78,5 +58,5 @@ def false_alarms(surveys=400):
 
 
 if __name__ == "__main__":
-    for part in sys.argv[1:] or ("files", "calibration", "false_alarms"):
+    for part in sys.argv[1:] or ("calibration", "false_alarms"):
         globals()[part]()

@@ -17,11 +17,13 @@ class Usage(NamedTuple):
     worker_gb: float
 
 
-def measure(*arguments, allowed=(0,)):
+def measure(*arguments, allowed=(0,), cwd=None):
     """Run Python, and watch the largest memory of it and of any one child."""
     start, parent, worker = time.perf_counter(), 0, 0
     with tempfile.TemporaryFile("w+") as log:
-        process = psutil.Popen([sys.executable, *map(str, arguments)], stdout=log, stderr=log)
+        process = psutil.Popen(
+            [sys.executable, *map(str, arguments)], stdout=log, stderr=log, cwd=cwd
+        )
         while process.poll() is None:
             try:
                 parent = max(parent, process.memory_info().rss)
@@ -40,12 +42,12 @@ def command(*arguments, allowed=(0,)):
     return measure("-c", code, *arguments, allowed=allowed)
 
 
-def run(settings, *options):
+def run(settings, *options, cwd=None, out=None):
     """A whole run through the command line: its usage, its summary and its page's megabytes."""
     with tempfile.TemporaryDirectory() as name:
-        file, out = Path(name, "experiment.yaml"), Path(name, "out")
+        file, out = Path(name, "experiment.yaml"), out or Path(name, "out")
         file.write_text(json.dumps(settings))
-        usage = measure("-m", "sbc_dropout.run", file, "--out", out, *options)
+        usage = measure("-m", "sbc_dropout.run", file, "--out", out, *options, cwd=cwd)
         summary = json.loads((out / "summary.json").read_text())
         return usage, summary, (out / "index.html").stat().st_size / 1e6
 
