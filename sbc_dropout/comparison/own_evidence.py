@@ -5,7 +5,7 @@ from itertools import combinations
 
 import numpy as np
 
-from sbc_dropout.core.protocols import Target
+from sbc_dropout.core.protocols import Signature, Target
 from sbc_dropout.core.records import (
     Array,
     Data,
@@ -18,17 +18,14 @@ from sbc_dropout.core.records import (
 from sbc_dropout.stats.bridge import bridge
 from sbc_dropout.stats.diagnostics import worst_mixing
 
-_PRIOR_DRAWS, _PRIOR_RHAT, _PRIOR_DIVERGENCES = 8000, 1.02, 0.005
+_PRIOR_RHAT, _PRIOR_DIVERGENCES = 1.02, 0.005
 _MIRRORED_DRAWS, _MIRRORED_VARIABLES = 8, 10
 
 
-def find_obstacle(target: Target) -> str:
-    """Why the model has no evidence that we can compute, whatever the data."""
-    signature = target.model.signature
+def find_obstacle(signature: Signature) -> str:
+    """Why we can't integrate the model's density, whatever the data."""
     if signature.framework == "Stan":
         return "Stan leaves constants out of its density. Give an `evidence` function"
-    if signature.improper:
-        return f"the prior of {signature.improper[0]} is flat or improper"
     if signature.circular:
         return f"PyMC samples the angle {signature.circular[0]} on a scale that repeats itself"
     return ""
@@ -104,14 +101,3 @@ def _images(draws: Values) -> Iterator[Values]:
         yield {one: -real[one], other: -real[other]}
         if real[one].shape == real[other].shape:
             yield {one: real[other], other: real[one]}
-
-
-def draw_prior(fit: Callable[[Data, int], Posterior], nothing: Data) -> Posterior:
-    """Several runs as one, since the constant's error enters every evidence."""
-    runs = [fit(nothing, 1)]
-    count = len(next(iter(merge_chains(runs[0].draws).values())))
-    runs += [fit(nothing, seed) for seed in range(2, min(_PRIOR_DRAWS // count, 8) + 1)]
-    shapes = [next(iter(run.draws.values())).shape for run in runs]
-    runs = [run for run, shape in zip(runs, shapes, strict=True) if shape == max(shapes)]
-    draws = {name: np.concatenate([run.draws[name] for run in runs]) for name in runs[0].draws}
-    return Posterior(draws, sum(run.divergences or 0 for run in runs))

@@ -8,7 +8,8 @@ import numpy as np
 from sbc_dropout.comparison import own_outcome
 from sbc_dropout.comparison.job import OWN_FUNCTION, Assessment, Terms
 from sbc_dropout.comparison.own_checks import check_replicas, summarise_replicas
-from sbc_dropout.comparison.own_evidence import Integrator, draw_prior, find_obstacle
+from sbc_dropout.comparison.own_evidence import Integrator, find_obstacle
+from sbc_dropout.comparison.own_prior import OwnPrior
 from sbc_dropout.core.errors import FailedDrawError, InputError
 from sbc_dropout.core.protocols import KEPT, Model, Target
 from sbc_dropout.core.records import (
@@ -27,8 +28,6 @@ from sbc_dropout.engine.code import UserCode
 from sbc_dropout.frameworks.binding import Statement
 from sbc_dropout.frameworks.loading import BuiltBambi
 from sbc_dropout.samplers.registry import prepare_sampler
-
-_PRIOR_DRAWS = 1000
 
 
 def _load(statement: Statement) -> Model:
@@ -140,7 +139,7 @@ class OwnModel:
         is_mass = bool(self._model.signature.discrete_outcomes) | np.isin(observed, replicas)
         return Assessment(
             draws=dict(posterior.draws),
-            prior=self._prior_draws,
+            prior=self._prior.draws,
             log_likelihood=terms,
             outcome=self._outcome.ravel(),
             weights=np.maximum(used, is_sure),
@@ -172,26 +171,9 @@ class OwnModel:
         )
 
     @cached_property
-    def _prior_draws(self) -> Values:
-        signature, rng = self._model.signature, np.random.default_rng(0)
-        if signature.improper:
-            return {}
-        if signature.potentials:
-            return merge_chains(self._sampled_prior.draws) if self.can_refit else {}
-        try:
-            draws = [self._model.draw_prior(rng) for _ in range(_PRIOR_DRAWS)]
-        except (InputError, FailedDrawError, NotImplementedError):
-            return {}
-        return {name: np.array([draw[name] for draw in draws]) for name in draws[0]}
-
-    @cached_property
-    def _nothing(self) -> Data:
-        return self.without(self.data(0), np.ones(self._shape))
-
-    @cached_property
-    def _sampled_prior(self) -> Posterior:
-        """By NUTS, since no forward draw knows of a potential."""
-        return draw_prior(self.compile(Settings()).fit, self._nothing)
+    def _prior(self) -> OwnPrior:
+        nothing = self.without(self.data(0), np.ones(self._shape)) if self.can_refit else None
+        return OwnPrior(self._target, nothing)
 
     @cached_property
     def _integrator(self) -> Integrator:
@@ -199,19 +181,11 @@ class OwnModel:
 
     @cached_property
     def _prior_mass(self) -> LogEvidence:
-        signature = self._model.signature
-        if not (signature.potentials or signature.unnormalised):
-            return LogEvidence(0.0, 0.0)
-        if not self.can_refit:
-            return LogEvidence(
-                withheld="its prior can't be parted from its outcome to normalise it"
-            )
-        return self._integrator.integrate_prior(self._sampled_prior, self._nothing)
+        return self._prior.log_mass(self._integrator)
 
     def integrate(self, posterior: Posterior, data: Data, rng: np.random.Generator) -> LogEvidence:
-        signature = self._model.signature
-        if signature.framework == "Stan" or signature.circular:
-            return LogEvidence(withheld=find_obstacle(self._target))
+        if obstacle := find_obstacle(self._model.signature):
+            return LogEvidence(withheld=obstacle)
         found = self._integrator.integrate(posterior, data, rng)
         return found._replace(value=found.value + self._log_jacobian(data))
 
@@ -224,7 +198,9 @@ class OwnModel:
         return self._terms_at_guess(self.data(0)) != 0
 
     def normalise(self, integral: LogEvidence, posterior: Posterior, data: Data) -> LogEvidence:
-        reason = find_obstacle(self._target) or integral.withheld
+        signature = self._model.signature
+        flat = (f"the prior of {name} is flat or improper" for name in signature.improper)
+        reason = find_obstacle(signature) or next(flat, "") or integral.withheld
         reason = reason or self._find_unclear_potential(posterior, data)
         reason = reason or self._integrator.find_missed_image(posterior, data)
         return LogEvidence(withheld=reason) if reason else integral.over(self._prior_mass)
@@ -264,8 +240,8 @@ class OwnModel:
         if signature.improper:
             raise InputError(f"the prior of {signature.improper[0]} is improper.")
         if signature.potentials and self.can_refit:
-            chosen = rng.integers(len(next(iter(self._prior_draws.values()))))
-            truth = {name: np.asarray(x[chosen]) for name, x in self._prior_draws.items()}
+            chosen = rng.integers(len(next(iter(self._prior.draws.values()))))
+            truth = {name: np.asarray(x[chosen]) for name, x in self._prior.draws.items()}
             made = self._model.draw_outcomes(truth, rng)
         else:
             made = self._model.draw_joint(rng)[1]
@@ -281,9 +257,9 @@ class OwnModel:
             if not np.isfinite([observed, self._transform.log_jacobian(observed)]).all():
                 return None
         data = {self._name: observed.astype(self._observed.dtype)}
-        if np.isfinite(self._terms_at_guess(data)).all() or not self._prior_draws:
+        if np.isfinite(self._terms_at_guess(data)).all() or not self._prior.draws:
             return data
         # A bound that is a parameter rules nothing out, so only what no prior draw allows counts.
         with np.errstate(all="ignore"):
-            is_allowed = np.isfinite(self._terms(self._prior_draws, data)).any(axis=0)
+            is_allowed = np.isfinite(self._terms(self._prior.draws, data)).any(axis=0)
         return data if is_allowed.all() else None
