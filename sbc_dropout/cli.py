@@ -137,7 +137,7 @@ def _replay(options: argparse.Namespace) -> int:
         # Python and NumPy read these as they start, and must hash and round as a worker did.
         os.execve(sys.executable, sys.orig_argv, os.environ | WORKER_ENVIRONMENT)
     from sbc_dropout import jobs
-    from sbc_dropout.calibration.wording import describe_replay
+    from sbc_dropout.calibration.replaying import describe_replay
 
     print(describe_replay(jobs.replay(options.folder, options.approach, options.simulation)))
     return 0

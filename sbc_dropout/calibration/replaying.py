@@ -1,5 +1,7 @@
 """One fit made again in this process, where a debugger and the whole traceback work."""
 
+import copy
+import math
 import re
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -48,10 +50,9 @@ def replay(folder: Path, approach: str, index: int) -> Replay:
     study = shared_study(job.study)
     assert not isinstance(job.adapter, AutomaticReference)
     fitter = job.adapter.prepare(study, job.settings)
-    given = {
-        name: np.copy(x) if isinstance(x, np.ndarray) else x for name, x in simulation.data.items()
-    }
-    posterior = fitter.fit(given, fit_seed(job.seed, job.adapter.name, index))
+    posterior = fitter.fit(
+        copy.deepcopy(simulation.data), fit_seed(job.seed, job.adapter.name, index)
+    )
     assert isinstance(posterior, Posterior)
     whole = score_fit(study, job.seed, index, simulation, posterior, thinned=False)
     found = from_stored(whole, entry.label, lambda: simulation.data)
@@ -59,6 +60,17 @@ def replay(folder: Path, approach: str, index: int) -> Replay:
     _save(found, whole, posterior, path)
     thinned = score_fit(study, job.seed, index, simulation, posterior)
     return Replay(found, path, stored is not None and are_same(stored, thinned), whole)
+
+
+def describe_replay(replay: Replay) -> str:
+    fit = replay.fit
+    rhat = f", and its largest R-hat is {fit.worst_rhat:.2f}" * (not math.isnan(fit.worst_rhat))
+    divergences = f" Divergences: {fit.divergences:,}." if fit.divergences else ""
+    same = "equals the stored fit" if replay.is_as_stored else "differs from what is stored"
+    return (
+        f"Simulation {fit.simulation} {same}{rhat}.{divergences}\n"
+        f"Its draws, truth and data: {replay.path}\nOpen it with arviz.from_netcdf."
+    )
 
 
 def _as_stored(simulation: Simulation, stored: Fit | None, first: Fit | None) -> Simulation:

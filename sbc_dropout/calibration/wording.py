@@ -7,7 +7,6 @@ from collections import Counter
 from sbc_dropout.calibration.advice import next_step, where_it_fails
 from sbc_dropout.calibration.cost_wording import find_twin, full_cost, subsample_cost
 from sbc_dropout.calibration.manifest import Entry
-from sbc_dropout.calibration.replaying import Replay
 from sbc_dropout.calibration.results import ApproachResults, Results
 from sbc_dropout.core.console import show_table
 from sbc_dropout.core.naming import variable_of
@@ -333,14 +332,3 @@ def show_verdicts(results: Results) -> None:
         approach = results.approaches[label]
         expected = " or ".join(approach.entry.expect)
         print(f"Expected {label} to be {expected}, but it is {approach.summary.verdict}.")
-
-
-def describe_replay(replay: Replay) -> str:
-    fit = replay.fit
-    rhat = f", and its largest R-hat is {fit.worst_rhat:.2f}" * (not math.isnan(fit.worst_rhat))
-    divergences = f" Divergences: {fit.divergences:,}." if fit.divergences else ""
-    same = "equals the stored fit" if replay.is_as_stored else "differs from what is stored"
-    return (
-        f"Simulation {fit.simulation} {same}{rhat}.{divergences}\n"
-        f"Its draws, truth and data: {replay.path}\nOpen it with arviz.from_netcdf."
-    )

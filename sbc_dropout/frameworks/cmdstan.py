@@ -20,7 +20,7 @@ from filelock import FileLock
 
 from sbc_dropout.core.cache import cache_folder
 from sbc_dropout.core.errors import InputError
-from sbc_dropout.core.records import Array, StanProgram, Values
+from sbc_dropout.core.records import Array, Lengths, StanProgram, Values
 from sbc_dropout.engine.code import digest
 
 type StanData = Mapping[str, object]
@@ -70,6 +70,11 @@ class Executable:
         self.outputs = self.parameters | info["transformed parameters"]
         self.generated: dict[str, Any] = info["generated quantities"]
         self.outputs |= self.generated
+
+    def run_nuts(self, data: StanData, seed: int, lengths: Lengths, **settings: Any) -> Values:
+        chains, warmup, draws = lengths
+        settings |= {"chains": chains, "iter_warmup": max(warmup, 1), "iter_sampling": draws}
+        return self.sample(data, seed, **settings)
 
     def sample(self, data: StanData, seed: int, **settings: Any) -> Values:
         """Every column of CmdStan's output, as (chain, draw, ...). `settings` are CmdStanPy's."""

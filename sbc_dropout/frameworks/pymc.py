@@ -49,6 +49,7 @@ def _read_signature(
     observations = {
         rv.name: model.rvs_to_values[rv].eval(mode="FAST_COMPILE") for rv in model.observed_RVs
     }
+    cut = narrowed(model)
     return Signature(
         framework="PyMC",
         shapes={rv.name: shapes[rv.name] for rv in free},
@@ -71,7 +72,7 @@ def _read_signature(
         unnormalised=tuple(
             rv.name
             for rv in free
-            if rv in narrowed(model) or type(rv.owner.op).__name__.startswith(_UNNORMALISED)
+            if rv in cut or type(rv.owner.op).__name__.startswith(_UNNORMALISED)
         ),
         circular=tuple(
             rv.name for rv in free if isinstance(model.rvs_to_transforms[rv], CircularTransform)

@@ -21,14 +21,11 @@ def compile_nuts(target: Target, first: Tuning) -> Run:
     size = sum(map(math.prod, model.signature.shapes.values()))
 
     def run(data: Data, seed: int, tuning: Tuning, start: Values | None = None) -> Posterior:
-        chains, warmup, draws = tuning.lengths
-        output = model.executable.sample(
+        output = model.executable.run_nuts(
             model.data(target.encode(data)),
             seed,
-            chains=chains,
-            iter_warmup=max(warmup, 1),
-            iter_sampling=draws,
-            inits=start and [start, *[{}] * (chains - 1)],
+            tuning.lengths,
+            inits=start and [start, *[{}] * (tuning.lengths.chains - 1)],
             adapt_delta=tuning.target_accept,
             metric="dense_e" if tuning.correlated and size <= MOST_CORRELATED else "diag_e",
         )

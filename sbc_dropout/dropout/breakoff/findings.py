@@ -193,14 +193,18 @@ class Breakoff:
         return rate._replace(high=min(1.0, rate.high + self.in_doubt))
 
     @cached_property
+    def _leavers(self) -> Array:
+        """By row: how many of its people probably left."""
+        return self.design.people * (1 - np.nan_to_num(self.chance_finished))
+
+    @cached_property
     def losses(self) -> pd.DataFrame:
         """The people who left, by the last page or item that they are known to have reached."""
         design, rows = self.design, self.design.is_starter
         last, names = design.step, design.step_names
         if not design.has_pages:
             last, names = design.last_answer, list(design.items.names)
-        leavers = design.people * (1 - np.nan_to_num(self.chance_finished))
-        left = np.bincount(last[rows], leavers[rows], len(names))
+        left = np.bincount(last[rows], self._leavers[rows], len(names))
         at_risk = self.everyone.finish.people - (left.cumsum() - left)
         # To leave at the very end takes a marker to see, and is no measure of the usual.
         is_inner = (np.arange(len(names)) < len(names) - 1) & (at_risk > 0.5)
@@ -244,12 +248,13 @@ class Breakoff:
         is_late = (design.last_answer >= max(1, len(design.items.names) - 3)) & (
             design.ending == UNKNOWN
         )
-        leavers = design.people * (1 - np.nan_to_num(self.chance_finished))
-        late = float(leavers[is_late].sum() / self.everyone.finish.people)
+        late = float(self._leavers[is_late].sum() / self.everyone.finish.people)
         return (
             late
             if late
-            > max(_IN_DOUBT, leavers[design.is_starter].sum() / self.everyone.finish.people / 2)
+            > max(
+                _IN_DOUBT, self._leavers[design.is_starter].sum() / self.everyone.finish.people / 2
+            )
             else 0.0
         )
 

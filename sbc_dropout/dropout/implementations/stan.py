@@ -78,24 +78,22 @@ def prepare(study: DropoutStudy, settings: Settings) -> Fitter[Posterior]:
     model, target = study.model, state(study, settings)
     program = target.model
     assert isinstance(program, StanModel)
-    chains, warmup, draws = settings.lengths(chains=2, warmup=100, draws=400)
+    lengths = settings.lengths(chains=2, warmup=100, draws=400)
 
     def fit(data: Data, seed: int) -> Posterior:
         rng = np.random.default_rng(seed)
         modes = explore(make_target(model, Histogram.of(data["answered"])), rng).modes
         covariance = modes.axes[0].T @ modes.axes[0]
-        output = program.executable.sample(
+        output = program.executable.run_nuts(
             program.data(target.encode(data)),
             seed,
-            chains=chains,
-            iter_warmup=max(warmup, 1),
-            iter_sampling=draws,
-            inits=[to_values(model, point) for point in draw_starts(modes, chains, rng)],
+            lengths,
+            inits=[to_values(model, point) for point in draw_starts(modes, lengths.chains, rng)],
             inv_metric=(covariance + covariance.T) / 2,
             # All of the warm-up tunes the step, and none replaces the metric.
             adapt_init_phase=0,
             adapt_metric_window=0,
-            adapt_step_size=max(warmup, 1),
+            adapt_step_size=max(lengths.warmup, 1),
         )
         found = {name: output[name] for name in model.parameters}
         return Posterior(found, int(output["divergent__"].sum()))
