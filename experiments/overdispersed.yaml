@@ -1,4 +1,4 @@
-# Any of the six models can be calibrated: this is the one with beta-binomial answering.
+# Any of the count models can be calibrated: this is the one with beta-binomial answering.
 model: overdispersed
 priors: sapa
 respondents: 2000
