@@ -1,12 +1,13 @@
 """Runs through the Python API, with real worker processes."""
 
+import re
 import shutil
 
 import numpy as np
 import pandas as pd
 import pytest
 
-from sbc_dropout import InputError, rebuild_report, run_experiment
+from sbc_dropout import InputError, calibrate_draws, rebuild_report, run_experiment
 from sbc_dropout.dropout.planning import plan_surveys
 from sbc_dropout.dropout.settings import SurveyCalibration
 from tests.helpers import PLUGINS, small_experiment
@@ -47,6 +48,26 @@ def test_a_datatree_counts_like_a_dict_and_constant_draws_are_unconverged(tmp_pa
 def test_an_adapter_that_cannot_be_set_up_stops_the_run_with_its_cause(function, said, tmp_path):
     with pytest.raises(InputError, match=said):
         run_experiment(small_experiment(function), tmp_path)
+
+
+def test_charts_are_drawn_again_only_if_what_they_show_has_changed(tmp_path, monkeypatch):
+    from sbc_dropout.calibration import page
+
+    drawn, draw = [], page._draw
+    monkeypatch.setattr(page, "_draw", lambda *given: drawn.append(1) or draw(*given))
+
+    def charts(centre):
+        rng = np.random.default_rng(1)
+        calibrate_draws(
+            {"x": rng.normal(size=20)}, {"x": rng.normal(centre, 1, (20, 50))}, tmp_path
+        )
+        return re.findall('src="(.*?)"', (tmp_path / "index.html").read_text())
+
+    first = charts(0)
+    assert charts(0) == first and len(drawn) == 1
+    assert charts(0.1) != first and len(drawn) == 2
+    (tmp_path / ".sbc-dropout-charts").write_text("damaged")
+    assert charts(0) == first and len(drawn) == 3
 
 
 def test_the_key_changes_with_everything_that_determines_a_fit(tmp_path, monkeypatch):

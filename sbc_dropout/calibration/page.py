@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from dataclasses import asdict
+from functools import partial
 from itertools import groupby
 
 import numpy as np
@@ -17,6 +18,7 @@ from sbc_dropout.calibration.series import Grid, Series, series_of
 from sbc_dropout.core.naming import variable_of
 from sbc_dropout.report.exports import write_csv, write_summary
 from sbc_dropout.report.files import FIT_COLUMNS, PAGE, RANK_COLUMNS, SUMMARY
+from sbc_dropout.report.kept import Charts, kept_or_drawn
 from sbc_dropout.report.page import write_page
 from sbc_dropout.report.panels import GUIDE, Chart, colour
 from sbc_dropout.report.wording import listing
@@ -180,6 +182,29 @@ def _charts(results: Results, choice: _Choice, colours: dict[str, str]) -> list[
     return [chart for chart in charts if any(row.panels for row in chart.rows)]
 
 
+def _draw(results: Results, choice: _Choice, colours: dict[str, str]) -> Charts:
+    explained = [
+        key_charts.explain(results, results.approaches[label], tint)
+        for label, tint in colours.items()
+        if results.approaches[label].summary.verdict != "faithful"
+    ]
+    shown = choice.most_telling(choice.variables, 8 if len(colours) < 5 else 5)
+    return {
+        "explained": [chart for chart in explained if chart.rows[0].panels],
+        "overview": [key_charts.overview(results, [*map(variable_of, shown)], colours)],
+        "folded": _charts(results, choice, colours),
+    }
+
+
+def _shown(results: Results) -> object:
+    tables = results.ranks, results.fits, results.pairs, results.opinions
+    return [
+        results.manifest.model_dump_json(),
+        [repr(check.finding) for check in results.density_checks],
+        [pd.util.hash_pandas_object(table).to_numpy() for table in tables],
+    ]
+
+
 def _rank_in_harm(approach: ApproachResults) -> tuple[int, float]:
     summary, rows = approach.summary, approach.judgement.rows
     harm = 0.0
@@ -213,10 +238,9 @@ def describe(results: Results) -> dict[str, object]:
         }
         for each in ordered
     ]
-    faulty = [each for each in ordered if each.summary.verdict != "faithful"]
-    explained = [key_charts.explain(results, each, colours[each.entry.label]) for each in faulty]
-    explained = [chart for chart in explained if chart.rows[0].panels]
-    shown = choice.most_telling(choice.variables, 8 if len(colours) < 5 else 5)
+    charts = kept_or_drawn(
+        results.folder, _shown(results), partial(_draw, results, choice, colours)
+    )
     by_verdict = groupby(ordered, lambda each: each.summary.verdict)
     return dict(results.manifest) | {
         "partial": results.partial,
@@ -234,9 +258,9 @@ def describe(results: Results) -> dict[str, object]:
             "elements": len(choice.names) - len(choice.variables),
         },
         "symbol": symbol,
-        "leading": explained[:_LEADING],
-        "following": explained[_LEADING:],
-        "overview": key_charts.overview(results, [*map(variable_of, shown)], colours),
-        "charts": _charts(results, choice, colours),
+        "leading": charts["explained"][:_LEADING],
+        "following": charts["explained"][_LEADING:],
+        "overview": charts["overview"][0],
+        "charts": charts["folded"],
         "failures": _failures(results),
     }
