@@ -163,11 +163,11 @@ class NumpyroModel:
         return True
 
     def _typed(self, values: Values) -> Values:
-        discrete = self.signature.discrete
-        return {
-            name: jax.device_put(values[name].astype(int if name in discrete else float))
-            for name in self.signature.shapes
-        }
+        return {name: jax.device_put(x) for name, x in self._cast(values).items()}
+
+    def _cast(self, values: Values) -> Values:
+        kinds = {x: int if x in self.signature.discrete else float for x in self.signature.shapes}
+        return {name: np.asarray(values[name], kind) for name, kind in kinds.items()}
 
     def _draw(self, values: Values, latent_seed: jax.Array, outcome_seed: jax.Array) -> Values:
         """One pass. A potential's entry is its log density."""
@@ -199,7 +199,7 @@ class NumpyroModel:
 
     def draw_outcomes(self, values: Values, rng: np.random.Generator) -> Data:
         seed = rng.integers(2**62)
-        return self._split(self._forward(self._typed(values), seed + 1, seed))[1]
+        return self._split(self._forward(self._cast(values), seed + 1, seed))[1]
 
     def draw_replicas(self, draws: Values, rng: np.random.Generator) -> Data:
         return draw_each(self.draw_outcomes, draws, rng)
@@ -314,24 +314,20 @@ class NumpyroModel:
                 found.append(jnp.stack(parts).sum())
             return jnp.stack(found)
 
-        def typed(truth: Values) -> Values:
-            kinds = {x: int if x in signature.discrete else float for x in signature.shapes}
-            return {name: np.asarray(truth[name], kind) for name, kind in kinds.items()}
-
-        locate = compile_for_cpu(unconstrain, typed(example.truth), target.example)
-        starts = locate(typed(example.truth), target.example)
+        locate = compile_for_cpu(unconstrain, self._cast(example.truth), target.example)
+        starts = locate(self._cast(example.truth), target.example)
         flat, unravel = ravel_pytree(starts)
         given = in_batches(terms, flat.size, target.example)
 
         def at(simulation: Simulation) -> Slice:
             inputs = target.inputs(simulation.data)
-            parts = locate(typed(simulation.truth), inputs)
+            parts = locate(self._cast(simulation.truth), inputs)
             return Slice(np.concatenate([np.asarray(x).ravel() for x in parts]), given(inputs))
 
         in_batch = jax.jit(jax.vmap(unconstrain, (0, None)))
 
         def locate_draws(draws: Values, data: Data) -> Array:
-            parts = map(np.asarray, in_batch(typed(draws), target.inputs(data)))
+            parts = map(np.asarray, in_batch(self._cast(draws), target.inputs(data)))
             return np.hstack([x.reshape(len(x), -1) for x in parts])
 
         together = on_accelerator(terms, flat.size, target.example)

@@ -16,6 +16,7 @@ from sbc_dropout.dropout.tuned.problem import Problem, Run, has_mixed
 from sbc_dropout.frameworks.jax_setup import CPU, compile_for_cpu
 
 _MOVES = (60, 400)  # before each iteration, in successive attempts
+_FEW_MOVES = 12  # They cost more than NUTS, and a lone mode may need no more.
 _SETTLING_MOVES = 3000
 _FROM_MODES = 0.2  # of the moves
 _STEP_SIZE = 0.5
@@ -42,6 +43,10 @@ def compile_nuts(
             run = attempt(partial(_run_plain, step, problem, warmup + draws), problem.starts)
             if not run.divergences and has_mixed(run.points, 0):
                 return run
+        if len(problem.landscape.modes.axes) == 1:
+            few = partial(_run_with_jumps, step, problem, lengths, _FEW_MOVES)
+            if has_mixed((run := attempt(few, problem.starts)).points, chains * draws / 2):
+                return run._replace(notes=(JUMPED,))
         for moves in _MOVES:
             run = attempt(partial(_run_with_jumps, step, problem, lengths, moves), problem.starts)
             if has_mixed(run.points, min(chains * draws / 4, _ENOUGH_ESS)):
