@@ -12,7 +12,7 @@ from sbc_dropout.engine.code import UserCode
 from sbc_dropout.frameworks.binding import Statement
 from sbc_dropout.frameworks.forward import OWN_DATA, bare_potential
 from sbc_dropout.frameworks.targets import own_data_target
-from sbc_dropout.samplers.registry import BatchedNutsOptions, prepare_sampler
+from sbc_dropout.samplers.registry import NutsOptions, prepare_sampler
 
 _MOST_FAILED_DRAWS = 200
 
@@ -74,7 +74,7 @@ class ModelDrawer:
         from sbc_dropout.stats.posterior import has_converged, summarise_posterior
 
         target = own_data_target(self._statement.model)
-        settings, options = Settings(None, 4, 1000, 2500), BatchedNutsOptions(target_accept=0.95)
+        settings, options = Settings(None, 4, 1000, 2500), NutsOptions(target_accept=0.95)
         draws = prepare_sampler("nuts", target, settings, options).fit(target.example, 1).draws
         if not has_converged(summarise_posterior(dict(draws), {}, target.model.signature.discrete)):
             raise InputError(

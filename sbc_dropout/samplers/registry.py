@@ -129,7 +129,7 @@ def prepare_sampler(
         raise InputError(f"it can't sum out '{signature.summed_out[0]}'. Use `nuts`.")
     if target.precision != "float64" and signature.framework != "NumPyro":
         raise InputError("only a NumPyro model takes a `precision`.")
-    options = options or entry.options()
+    options = entry.options.model_validate(dict(options or {}))
     if getattr(options, "batch", None) and (signature.framework != "NumPyro" or target.rebuild):
         raise InputError("only a NumPyro model that is compiled once takes a `batch`.")
     prepare: Sampler[Section] = sampler_code(name).load()

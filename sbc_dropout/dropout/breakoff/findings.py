@@ -248,15 +248,9 @@ class Breakoff:
         is_late = (design.last_answer >= max(1, len(design.items.names) - 3)) & (
             design.ending == UNKNOWN
         )
-        late = float(self._leavers[is_late].sum() / self.everyone.finish.people)
-        return (
-            late
-            if late
-            > max(
-                _IN_DOUBT, self._leavers[design.is_starter].sum() / self.everyone.finish.people / 2
-            )
-            else 0.0
-        )
+        shares = self._leavers / self.everyone.finish.people
+        late = float(shares[is_late].sum())
+        return late if late > max(_IN_DOUBT, shares[design.is_starter].sum() / 2) else 0.0
 
     @cached_property
     def effects(self) -> pd.DataFrame:
