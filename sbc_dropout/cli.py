@@ -144,12 +144,13 @@ def _replay(options: argparse.Namespace) -> int:
 
 
 def _simulate(options: argparse.Namespace) -> int:
-    from sbc_dropout.dropout.simulate import free_path, write_survey
+    from sbc_dropout.dropout.simulate import fit_command, free_path, write_survey
 
     settings = _survey_settings(options) | _given(options, "model", "respondents")
     path = options.out or free_path(Path("simulated.csv"))
     beside = write_survey(path, settings, dict(options.set), options.wide)
     print(f"Simulated responses: {path}\nTheir true parameters: {beside}")
+    print(f"Fit them with: {fit_command(path, settings, options.wide)}")
     return 0
 
 

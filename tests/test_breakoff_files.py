@@ -2,6 +2,8 @@
 
 import io
 import json
+import re
+import shlex
 
 import numpy as np
 import pandas as pd
@@ -12,6 +14,7 @@ from sbc_dropout.cli import main
 from sbc_dropout.dropout.breakoff.design import make_design
 from sbc_dropout.dropout.breakoff.findings import Breakoff
 from sbc_dropout.dropout.breakoff.observed import life_table
+from sbc_dropout.dropout.breakoff.wording import cautions
 from sbc_dropout.dropout.reading.reader import read_responses
 from sbc_dropout.dropout.settings import Analysis
 
@@ -258,6 +261,37 @@ def test_optional_items_that_are_skipped_together_at_the_end_are_not_leaving():
 def test_codes_and_markers_that_would_mislead_are_refused(table, settings, said):
     with pytest.raises(InputError, match=said):
         read(table, **settings)
+
+
+def test_a_random_pool_at_the_end_is_not_taken_for_finishing():
+    rng = np.random.default_rng(0)
+    pools = ["".join(rng.permutation(list("x" * 8 + "." * 72))) for _ in range(30)]
+    table = patterns({f"xx{pool} 1": 1 for pool in pools} | {"xx" + "." * 80 + " 0": 20})
+    table = table.rename(columns={"arm": "Finished"})
+    with pytest.raises(InputError, match=r"ambiguous who finished.*`finished: Finished`"):
+        observe(table)
+    assert observe(table, finished="Finished").finish_rate.mean == 0.6
+
+
+@pytest.mark.parametrize(("unsubmitted", "said"), [(2, []), (40, ["says that 60% of starters"])])
+def test_an_unnamed_marker_that_disagrees_is_pointed_out(unsubmitted, said):
+    table = patterns({"xxxxxx 1": 100 - unsubmitted, "xxxxxx 0": unsubmitted})
+    found = observe(table.rename(columns={"arm": "Finished"}))
+    assert re.findall(r"says that \S+ of starters", " ".join(cautions(found))) == said
+
+
+def test_one_persons_typed_answers_are_not_boxes():
+    table = made("Q1 Q2_1 Q2_2 Q3", {"x . . x": 20, "x gentle melodic x": 1})
+    assert read(table)[0].rows["answered"].max() == 4
+
+
+@pytest.mark.parametrize("wide", [[], ["--wide"]])
+def test_simulate_says_how_to_read_its_file(wide, tmp_path, capsys):
+    out = tmp_path / "my survey.csv"
+    main(["simulate", "--out", str(out), "--pages", "3,3,5", "--stop-page", "2", *wide])
+    said = shlex.split(capsys.readouterr().out.splitlines()[-1].partition(": ")[2])
+    assert said[2] == str(out) and said[3] == ("--items" if wide else "--count")
+    assert said[5:] == ["--pages", "3x2,5", "--stop-page", "2"]
 
 
 def test_one_page_shows_no_finish_rate_and_one_person_no_outstanding_loss():

@@ -1,6 +1,8 @@
 """One simulated survey, as a table and the truth behind it."""
 
+import shlex
 from collections.abc import Iterator, Mapping
+from itertools import groupby
 from pathlib import Path
 from typing import NamedTuple
 
@@ -61,6 +63,15 @@ def write_survey(
             csv.write_csv(pa.Table.from_pandas(chunk, nthreads=1), file, options)
     write_summary(beside, {"simulated": True, **values, "settings": settings})
     return beside
+
+
+def fit_command(path: Path, settings: Mapping[str, object], wide: bool) -> str:
+    survey = SimulatedSurveys.model_validate(settings).survey.layout
+    runs = ((size, len(list(run))) for size, run in groupby(survey.items_per_page))
+    pages = ",".join(f"{size}x{count}" if count > 1 else str(size) for size, count in runs)
+    columns = ["--items", "q_*"] if wide else ["--count", "items_answered"]
+    stop = ["--stop-page", str(survey.stop_page)] if survey.stop_page else []
+    return shlex.join(["sbc-dropout", "fit", str(path), *columns, "--pages", pages, *stop])
 
 
 def _simulate(

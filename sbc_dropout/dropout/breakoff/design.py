@@ -18,6 +18,7 @@ from sbc_dropout.dropout.reading.reader import BLANK, Responses
 from sbc_dropout.experiment.fields import choose
 
 _AMBIGUOUS = 0.04  # a share of starters whose end the file leaves open
+_SPARSE_SHARE, _SPARSE_ANSWERS = 0.25, 3  # of a person's answers, in the last step's rare items
 
 
 class Column(NamedTuple):
@@ -136,6 +137,7 @@ def make_design(
     )
     if not knows_end:
         _refuse_unticked_end(design)
+        _refuse_sparse_end(design)
     return design
 
 
@@ -232,4 +234,22 @@ def _refuse_unticked_end(design: Design) -> None:
             f"{design.people[in_doubt].sum():,} people ticked nothing in the last question, "
             f"'{items.names[-1]}'. Its boxes hold 0 whether it was skipped or never reached, so it "
             f"is ambiguous whether they left. Name the export's own marker, as in {setting}."
+        )
+
+
+def _refuse_sparse_end(design: Design) -> None:
+    """Items that most people leave blank share a step, and all who reach the last one finish.
+    That suits a few optional questions, but would hide all leaving from a random pool."""
+    answers, in_last = design.items.answers, design.step_of == design.layout.steps - 1
+    is_rare = in_last & (answers.sum(axis=0) < design.is_finisher.sum() / 2)
+    given = answers[:, is_rare].sum(axis=1)
+    if design.has_pages or not given.any():
+        return
+    usual, total = given[given > 0].mean(), answers.sum(axis=1)[given > 0].mean()
+    if usual >= max(_SPARSE_ANSWERS, _SPARSE_SHARE * total):
+        setting = design.responses.marker_hint or "`finished`"
+        raise InputError(
+            f"from '{design.items.names[is_rare.argmax()]}' on, each item is blank for most "
+            "people, as if each got a choice of them. So it is ambiguous who finished. Name the "
+            f"export's own marker, as in {setting}; or set `order: random` and give `pages`."
         )

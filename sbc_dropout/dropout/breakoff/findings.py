@@ -22,7 +22,7 @@ _SHARE_DRAWS = 8000
 _STANDS_OUT, _STRICT_Z = 1.5, 3.0  # times the usual hazard, at this many standard errors
 _WORST = 3
 _IN_DOUBT = 0.04  # a share of starters; it must also be most of those who leave
-_NEGLIGIBLE = 0.005  # a share of starters
+_NEGLIGIBLE, _CONTRARY = 0.005, 0.05  # shares of starters
 
 
 class Interval(NamedTuple):
@@ -191,6 +191,15 @@ class Breakoff:
             return None
         rate = self.everyone.finish.interval
         return rate._replace(high=min(1.0, rate.high + self.in_doubt))
+
+    @property
+    def contrary_marker(self) -> float | None:
+        """The share of starters who finish by the export's unused marker, if ours is far off."""
+        design, marked = self.design, self.design.responses.unused_marker
+        if marked is None or (rate := self.finish_rate) is None:
+            return None
+        share = float(design.people[marked & design.is_starter].sum() / self.everyone.finish.people)
+        return share if abs(share - rate.mean) > _CONTRARY else None
 
     @cached_property
     def _leavers(self) -> Array:

@@ -154,6 +154,19 @@ def _effects(found: Breakoff) -> list[str]:
 
 
 def cautions(found: Breakoff) -> list[str]:
+    return _doubt_by_marker(found) + _doubt_of_model(found)
+
+
+def _doubt_by_marker(found: Breakoff) -> list[str]:
+    if (marked := found.contrary_marker) is None:
+        return []
+    return [
+        f"The export's own marker says that {marked:.0%} of starters finish, and the answers "
+        f"alone give another share. Set {found.design.responses.marker_hint} to use the marker."
+    ]
+
+
+def _doubt_of_model(found: Breakoff) -> list[str]:
     only = "So all that is said of who left where is counted from the file."
     if not found.chains:
         return [f"The model was not fitted within the `timeout`. {only}"]

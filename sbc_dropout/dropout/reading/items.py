@@ -133,7 +133,9 @@ def _kind_of_boxes(
         return ""
     is_ticks = set(texts) == {"Y"} or (table.qualtrics and set(texts) == {"1"})
     has_own_labels = len(set(texts)) == len(texts) and not any(map(str.isdigit, texts))
-    return "ticks" if is_ticks or (has_own_labels and len(kinds) >= 10) else ""
+    # One person's typed answers would also be a label each.
+    is_repeated = len(kinds) >= 10 and answered[:, columns].sum(axis=0).max() > 1
+    return "ticks" if is_ticks or (has_own_labels and is_repeated) else ""
 
 
 def _find_typed(names: Sequence[str]) -> dict[int, int]:

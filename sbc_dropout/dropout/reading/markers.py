@@ -28,9 +28,8 @@ _FINISHED = {
 _UNFINISHED = {0.0, "false", "f", "no", "n", "partial", "incomplete", "falsch", "faux", "nein"}
 # In digits, with a month's name, or as a spreadsheet's count of days.
 _DATE = re.compile(r"\d{1,4}[-/.]\d{1,2}[-/.]\d{1,4}.*|.*[a-z].* 20\d\d\b.*|[3-6]\d{4}[.,]\d+")
-_MARKER = re.compile(
-    r"finished|submitdate(\. .*)?|date submitted|\w+_complete|last ?page(\. .*)?", re.I
-)
+_MARKER = re.compile(r"finished|submitdate(\. .*)?|date submitted|\w+_complete", re.I)
+_LAST_PAGE = re.compile(r"last ?page(\. .*)?", re.I)
 _QUALTRICS_TESTS: set[str | float] = {
     "survey preview",
     "survey test",
@@ -50,12 +49,16 @@ def rows_to_drop(table: Table, drop: Mapping[str, Sequence[str]]) -> dict[int, s
     return dict.fromkeys(own, _QUALTRICS_TESTS) | stated
 
 
+def find_own_marker(header: Sequence[str]) -> int | None:
+    """The column that, by its name, says who finished."""
+    return max((i for i, name in enumerate(header) if _MARKER.fullmatch(name)), default=None)
+
+
 def suggest_marker(header: Sequence[str]) -> str:
-    found = [name for name in header if _MARKER.fullmatch(name)]
-    finished = [name for name in found if not name.casefold().startswith("last")]
-    if finished:
-        return f"`finished: {finished[-1].partition('. ')[0]}`"
-    return f"`last_page: {found[0].partition('. ')[0]}`" if found else ""
+    if (column := find_own_marker(header)) is not None:
+        return f"`finished: {header[column].partition('. ')[0]}`"
+    pages = [name.partition(". ")[0] for name in header if _LAST_PAGE.fullmatch(name)]
+    return f"`last_page: {pages[0]}`" if pages else ""
 
 
 def split_marker(header: Sequence[str], setting: str) -> tuple[int, str | None]:

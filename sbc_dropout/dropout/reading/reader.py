@@ -1,5 +1,6 @@
 """A response file as the items that each person answered, or as their number."""
 
+import contextlib
 import re
 import textwrap
 from collections.abc import Iterator
@@ -39,6 +40,7 @@ class Responses:
     page_of: Array | None = None  # by item, from 0
     covariates: dict[str, Array] = field(default_factory=dict)  # under the user's names
     marker_hint: str = ""  # a setting that would use one of the file's own columns
+    unused_marker: Array | None = None  # by row: finished, by a column that the user did not name
 
     def starters(self, group: str | None = None) -> Array:
         """One count for each person who answered anything."""
@@ -88,9 +90,9 @@ class _Reader:
         self._chosen = choose_columns(table, data.items, data.exclude, apart) if data.items else {}
         self._kinds = CellKinds([header[i] for i in self._chosen], data.missing)
         self._sample: list[set[str]] = [set() for _ in self._chosen]
-        self._texts: dict[int, Texts] = {
-            i: {} for i in (*self._uses.values(), *self._covariates.values())
-        }
+        self._own_marker = None if data.finished else markers.find_own_marker(header)
+        kept = *self._uses.values(), *self._covariates.values(), self._own_marker
+        self._texts: dict[int, Texts] = {i: {} for i in kept if i is not None}
 
     def read(self, survey: Survey | None) -> Responses:
         rows = self._describe_people(self._take_records())
@@ -117,8 +119,16 @@ class _Reader:
             self._check_counts(rows, survey)
             return Responses(rows, [*account, order.said] if order else account)
         covariates = {name: self._covariate(name, i) for name, i in self._covariates.items()}
-        hint = markers.suggest_marker(self._table.header)
-        return Responses(rows, [*account, order.said], order.items, order.page_of, covariates, hint)
+        unused = markers.suggest_marker(self._table.header), self._read_own_marker()
+        account.append(order.said)
+        return Responses(rows, account, order.items, order.page_of, covariates, *unused)
+
+    def _read_own_marker(self) -> Array | None:
+        """Nobody asked for it, so one that can't be read is no error."""
+        if (i := self._own_marker) is not None:
+            with contextlib.suppress(InputError):
+                return markers.read_finished(self._table.header[i], self._texts[i], None)
+        return None
 
     def _without_assigned_group(self, items: Items, survey: Survey | None) -> Items:
         """The group's column stays an item if it seems to be a question of the survey."""
@@ -215,7 +225,8 @@ class _Reader:
         for name in ("finished", "last_page", "covariates"):
             if getattr(self._data, name):
                 raise InputError(
-                    f"`{name}` needs `items` in a fixed order. The count models take a `group`."
+                    f"`{name}` needs `items` in a fixed order, and here only the number of answers "
+                    "is used. Leave it out; to compare kinds of people, name a `group`."
                 )
         for number, count in rows.loc[
             rows["answered"] > survey.items, ["row", "answered"]

@@ -1,1 +1,1 @@
-"""Our own samplers for the summed-out models: the mode search, the tuned sampler and the reference."""
+"""Our own samplers for the summed-out models, and the mode search that starts them."""
