@@ -14,6 +14,7 @@ from scipy import stats
 from sbc_dropout import InputError, compare_models
 from sbc_dropout.comparison.own_model import OwnModel
 from sbc_dropout.comparison.pipeline import _check_comparable
+from sbc_dropout.comparison.wording import unsettled
 from sbc_dropout.core.records import Posterior, Settings
 from sbc_dropout.engine.code import user_code
 from sbc_dropout.stats.loo import leave_one_out
@@ -143,6 +144,14 @@ def test_a_likelihood_with_two_values_has_its_exact_loo(share):
     scores = np.where(RNG.permutation(4000) < share * 4000, -3.0, -1.0).reshape(4, 1000, 1)
     exact = -np.log(share * np.exp(3) + (1 - share) * np.exp(1))
     assert leave_one_out(scores).elpd[0] == pytest.approx(exact, abs=0.01)
+
+
+@pytest.mark.parametrize(("centre", "said"), [(0, "as wide as the prior"), (2, "the prior's tail")])
+def test_a_wide_posterior_is_told_from_one_that_the_data_moved(centre, said):
+    rng = np.random.default_rng(0)
+    draws, prior = {"a": rng.normal(centre, 0.9, (2, 500))}, {"a": rng.normal(size=1000)}
+    (sentence,) = unsettled("m", summarise_posterior(draws, prior), str)
+    assert said in sentence
 
 
 def test_pooled_effects_are_not_called_unidentified_but_collinear_ones_are():

@@ -111,14 +111,14 @@ class DensityCheck:
                 f"From the same parameters, it computes another {names} than the simulator."
             )
             others = [name for name in finding.suspects if name not in finding.mismatched]
-            said += [f"Also upset: {listing(others)}."] * bool(others)
+            said += [f"Other suspects: {listing(others)}."] * bool(others)
         elif finding.symptoms:
             first = finding.symptoms[0].probe.variable
             own = [x for x in finding.symptoms if x.probe.variable == first]
             said.append(f"The likeliest suspect is {first}: {_fault(_most_telling(own))}.")
             said += [f"Look at {listing(finding.terms, 4)}."] * bool(finding.terms)
             others = [name for name in finding.suspects if name != first]
-            said += [f"Also upset: {listing(others)}."] * bool(others)
+            said += [f"Other suspects: {listing(others)}."] * bool(others)
         return " ".join(said) + _FILTERED * finding.may_be_filtered
 
     def as_summary(self) -> dict[str, object]:

@@ -56,7 +56,7 @@ def plan_models(settings: ModelCalibration, name: str, folder: Path) -> Plan:
     described = {"Model": study.model.name} if study.model else {}
     described["True parameters"] = study.generator.name if study.generator else f"{truths} draws"
     maker = study.generator or study.model
-    title = f"data sets of {maker.name}" if maker else "ready-made data sets"
+    title = f"data sets from {maker.name}" if maker else "ready-made data sets"
     subject = Subject(title=title, settings=described)
     return Plan(
         name,

@@ -251,7 +251,15 @@ def _order(approach: Approach, indices: Sequence[int]) -> Order:
     runner = _REFERENCE_RUNNER if isinstance(job.adapter, AutomaticReference) else _RUNNER
     scope = range(max(approach.simulations, *approach.looks)) if approach.looks else ()
     return Order(
-        approach.label, job.key, runner, job, indices, approach.timeout, job.has_user_code, scope
+        approach.label,
+        job.key,
+        runner,
+        job,
+        indices,
+        approach.timeout,
+        job.has_user_code,
+        scope,
+        each="simulation",
     )
 
 

@@ -132,8 +132,8 @@ def _assurance(results: Results, approach: ApproachResults) -> str:
     blind = not approach.judgement.tests_data
     return (
         f"Recovers {names}. A shift of {number(summary.detectable_shift)} posterior SD would "
-        f"probably have been seen, as would gross errors in {share}% of data sets; a rarer "
-        f"fault could have been missed.{_BLIND * blind}"
+        f"probably have been seen, and so would a fault that makes gross errors in {share}% of "
+        f"data sets; a rarer fault could have been missed.{_BLIND * blind}"
     )
 
 

@@ -11,6 +11,8 @@ from sbc_dropout.comparison.results import ComparisonResults
 from sbc_dropout.core.console import show_table
 from sbc_dropout.report.wording import describe_reuse, listing, number
 
+_TAIL = 0.1  # of the prior, beyond the posterior's median
+
 
 def unsettled(model: str, parameters: pd.DataFrame, write: Callable[[str], str]) -> list[str]:
     """Sentences on the parameters that the data do not identify."""
@@ -20,8 +22,15 @@ def unsettled(model: str, parameters: pd.DataFrame, write: Callable[[str], str])
         "identified: the data fix only a combination of them."
         for pair in sorted(ridges, key=sorted)
     ]
-    weak = parameters.index[~parameters["identified"] & (parameters["ridge_with"] == "")]
-    if len(weak):
+    is_wide = ~parameters["identified"] & (parameters["ridge_with"] == "")
+    is_pulled = is_wide & ((parameters["prior_below"] - 0.5).abs() > 0.5 - _TAIL)
+    if pulled := [write(name) for name in parameters.index[is_pulled]]:
+        said.append(
+            f"In {model}, the data pull {listing(pulled)} into the prior's tail, but do not "
+            f"identify {'them' if pulled[1:] else 'it'} closely. The prior or the model may not "
+            "suit these data."
+        )
+    if len(weak := parameters.index[is_wide & ~is_pulled]):
         share = parameters["prior_share"][weak].min()
         said.append(
             f"In {model}, the data do not identify {listing([write(name) for name in weak])}: "
@@ -36,9 +45,9 @@ def lead_sentence(ranking: pd.DataFrame) -> str:
     if len(models) < 2:
         return ""
     tied, second = list(models.index[models["tied"]]), models.iloc[1]
-    if len(tied) > 1:
-        return f"LOO can't tell {listing(tied)} apart."
     lead = f"{number(second['elpd_diff'])} ± {number(second['diff_se'])}"
+    if len(tied) > 1:
+        return f"LOO can't tell {listing(tied)} apart. {tied[0]} leads by {lead} in elpd."
     doubt = " High Pareto k makes that uncertain." if models["high_pareto_k"][:2].any() else ""
     return f"{tied[0]} predicts best, ahead of {second.name} by {lead} in elpd.{doubt}"
 
@@ -63,7 +72,8 @@ def evidence_sentence(ranking: pd.DataFrame) -> str:
     among = f" Only {listing(list(models.index))} have one." if len(models) < len(ranking) else ""
     if lead <= max(2 * error, math.log(3)):
         return f"The evidence hardly tells {first.name} from {second.name}.{among}"
-    factor = f"{number(math.exp(lead))}" if lead < math.log(1e6) else "over a million"
+    is_sayable = lead < math.log(1e6)
+    factor = number(float(f"{math.exp(lead):.2g}")) if is_sayable else "over a million"
     favours = f"The evidence favours {first.name} over {second.name}"
     return f"{favours}, by a Bayes factor of {factor}.{among}"
 

@@ -13,6 +13,7 @@ from rich.table import Column, Table
 from sbc_dropout.core.records import Progress
 
 _LOG_EVERY = 15  # seconds, where there is no terminal to redraw
+_FILE_WIDTH = 140  # of a table that goes to a file or a pipe
 
 
 def _console(stderr: bool = False) -> Console:
@@ -54,4 +55,7 @@ def show_table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
         table.add_column(name, overflow="fold")
     for row in rows:
         table.add_row(*row)
-    _console().print(table)
+    console = _console()
+    if not (console.is_terminal or console.is_jupyter):
+        console.width = _FILE_WIDTH
+    console.print(table)

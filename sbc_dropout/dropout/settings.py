@@ -148,7 +148,8 @@ class DataSection(Section):
     def _check(self) -> Self:
         if bool(self.items) == bool(self.count):
             raise ValueError(
-                "give either `items` (the columns of a wide table) or `count` (a column of counts)."
+                "give either `items` (the columns of a wide table, as in --items Q1:Q40) or "
+                "`count` (a column of how many items each person answered)."
             )
         if self.count and self.order == "fixed":
             raise PlacedError(("order",), "a count does not show where anyone left. Give `items`.")

@@ -43,3 +43,4 @@ class Order:
     timeout: float | None = None
     has_user_code: bool = False
     scope: Sequence[int] = ()  # all that the run may come to ask for, if that is more
+    each: str = "fit"  # what an index numbers, for messages

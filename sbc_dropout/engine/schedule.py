@@ -209,6 +209,6 @@ class Run:
                 setting = (
                     f"its `timeout` is {limit:g} s" if limit else "set `timeout` to limit a fit"
                 )
-                spent = f"has spent {age:.0f} s on simulation {simulation}"
+                spent = f"has spent {age:.0f} s on {queue.order.each} {simulation}"
                 return f"'{queue.order.label}' {spent}; {setting}."
         return ""

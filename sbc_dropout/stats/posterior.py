@@ -38,7 +38,11 @@ def summarise_posterior(
     settled = table.index.str.replace(r"\[.*", "", regex=True).isin(discrete) & (table["sd"] == 0)
     constant = np.concatenate([constant_entries(x).ravel() for x in draws.values()])
     table.loc[settled | constant, "rhat"] = 1.0
-    widths = {name: _width(x) for name, x in zip(*flatten(prior, lead=1), strict=True)}
+    priors = dict(zip(*flatten(prior, lead=1), strict=True))
+    widths = {name: _width(x) for name, x in priors.items()}
+    medians = table["median"].to_dict()
+    below = {name: np.mean(x < medians.get(name, np.nan)) for name, x in priors.items()}
+    table["prior_below"] = pd.Series(below, dtype=float)
     table["prior_share"] = (table["high"] - table["low"]) / pd.Series(widths, dtype=float)
     wide = (table["prior_share"] > unsettled_share) & ~constant
     # A group's effect is meant to lean on its prior. An element of a vector is unidentified only if

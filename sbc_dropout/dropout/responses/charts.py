@@ -95,7 +95,7 @@ def page_chart(results: AnalysisResults, colours: Mapping[str, str]) -> Chart:
         for name in (results.chosen, "free_hazard")
         if name in results.fits and is_sound(results, name)
     )
-    beside = " Beside it, to the right, free_hazard lets every page differ." * (len(names) > 1)
+    beside = " The second line is free_hazard, which lets every page differ." * (len(names) > 1)
     return Chart(
         "Page by page",
         f"Under {results.chosen}, among people who answered anything, with 90% intervals.{beside}",

@@ -124,8 +124,8 @@ def _describe(results: AnalysisResults) -> dict[str, object]:
             (
                 name,
                 wording.cautions(results, name),
-                wording.estimates(results.fits[name])
-                + (wording.claims(results) if name == results.chosen else []),
+                (wording.claims(results) if name == results.chosen else [])
+                + wording.estimates(results.fits[name]),
             )
             for name in spoken
         ],
@@ -135,8 +135,8 @@ def _describe(results: AnalysisResults) -> dict[str, object]:
         "colours": colours,
         "symbol": symbol,
         "charts": [
-            charts.histogram_chart(results, colours),
             *([charts.page_chart(results, colours)] if is_sound else []),
+            charts.histogram_chart(results, colours),
         ],
         "groups": groups,
         "group_chart": charts.group_chart(results),

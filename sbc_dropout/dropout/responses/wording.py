@@ -20,6 +20,7 @@ ABOUT = {
 }
 
 _DISAGREEMENT = 0.05
+_NEXT = " Check `pages`; if the items had a fixed order, fit the table of their answers instead."
 
 
 def share(draws: Array) -> str:
@@ -88,7 +89,7 @@ def cautions(results: AnalysisResults, name: str) -> list[str]:
             f"{opening} It puts {row['misplaced']:.1%} of people at the wrong count, where chance "
             f"explains {row['misplaced_by_chance']:.1%}. Its parameters are a rough "
             "description with intervals that are too narrow, and it can't say where people left or "
-            "how many finished."
+            f"how many finished.{_NEXT * opening.startswith('No model')}"
         )
     elif row["check_freedom"] < 2:
         said.append(
@@ -119,7 +120,7 @@ def ranking_sentence(results: AnalysisResults) -> str:
     reason = (
         "the simplest that ties with the best" if models["tied"][chosen] else "which fits the data"
     )
-    return f"{lead_sentence(models)} This page speaks of {chosen}, {reason}."
+    return f"{lead_sentence(models)} The estimates are under {chosen}, {reason}."
 
 
 def show_analysis(results: AnalysisResults) -> None:
@@ -130,7 +131,8 @@ def show_analysis(results: AnalysisResults) -> None:
         print(*results.responses.account, sep="\n")
     print(totals.format(**results.responses.totals))
     show_ranking(results)
-    print(*cautions(results, results.chosen), f"Under {results.chosen}:", sep="\n")
-    print(*estimates(results.fits[results.chosen]), *claims(results), sep="\n")
+    said = [ranking_sentence(results), *cautions(results, results.chosen)]
+    print(*filter(None, said), f"Under {results.chosen}:", sep="\n")
+    print(*claims(results), *estimates(results.fits[results.chosen]), sep="\n")
     if results.posterior_sbc:
         show_verdicts(results.posterior_sbc)
