@@ -158,7 +158,7 @@ def _compiled(loop):
 
 
 def one_fit(loop, index):
-    fit, (truth, data, _) = _compiled(loop), survey(index)
+    fit, (truth, data, *_) = _compiled(loop), survey(index)
     start = time.perf_counter()
     try:
         draws = fit(data["answered"], index + 1)
