@@ -65,8 +65,9 @@ def _temper(
     while inverse_temperature < 1:
         rise = _next_rise(log_likelihoods, 1 - inverse_temperature)
         inverse_temperature = 1.0 if rise == 1 - inverse_temperature else inverse_temperature + rise
-        log_evidence += logsumexp(rise * log_likelihoods) - np.log(len(points))
-        chosen = _resample(np.exp(rise * (log_likelihoods - log_likelihoods.max())), rng)
+        weights = np.exp(rise * (log_likelihoods - log_likelihoods.max()))
+        log_evidence += rise * log_likelihoods.max() + np.log(weights.mean())
+        chosen = _resample(weights, rng)
         points, log_likelihoods = points[chosen], log_likelihoods[chosen]
         count = 4 * sweeps if inverse_temperature == 1 else sweeps
         move_particles(points, log_likelihoods, inverse_temperature, count, target, modes, rng)
