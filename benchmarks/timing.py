@@ -29,7 +29,7 @@ def measure(*arguments, allowed=(0,), cwd=None):
                 parent = max(parent, process.memory_info().rss)
                 worker = max([worker, *(c.memory_info().rss for c in process.children())])
                 process.wait(0.2)
-            except (psutil.Error, subprocess.TimeoutExpired):
+            except psutil.Error, subprocess.TimeoutExpired:
                 pass
         log.seek(0)
         if process.returncode not in allowed:

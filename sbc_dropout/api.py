@@ -1,7 +1,5 @@
 """The public functions. Each names its settings and hands them to `jobs`."""
 
-from __future__ import annotations
-
 import os
 import shutil
 import tempfile

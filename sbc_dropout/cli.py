@@ -165,7 +165,7 @@ def _init(options: argparse.Namespace) -> int:
     return 0
 
 
-def _close(results: "AnyResults") -> int:
+def _close(results: AnyResults) -> int:
     from sbc_dropout.calibration.results import Results
     from sbc_dropout.calibration.wording import show_verdicts
     from sbc_dropout.report.files import PAGE
@@ -178,7 +178,7 @@ def _close(results: "AnyResults") -> int:
     return 1 if results.unmet else 0
 
 
-def _show_other(results: "AnyResults") -> None:
+def _show_other(results: AnyResults) -> None:
     from sbc_dropout.comparison.results import ComparisonResults, RecoveryResults
     from sbc_dropout.comparison.wording import show_comparison, show_recovery
     from sbc_dropout.dropout.breakoff.wording import show_breakoff

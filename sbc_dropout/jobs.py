@@ -1,7 +1,5 @@
 """From an experiment to the job that it asks for. Heavy imports wait until it has been checked."""
 
-from __future__ import annotations
-
 import os
 import tempfile
 from collections.abc import Mapping

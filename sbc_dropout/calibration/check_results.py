@@ -1,7 +1,5 @@
 """What the density check finds, for users."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING

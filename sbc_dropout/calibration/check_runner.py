@@ -94,7 +94,7 @@ class CheckRunner:
     def _pairs(self, indices: range, design: Design | None = None) -> Iterator[_Pair]:
         """Those with no place in the model come first in each batch."""
         density = self._density
-        for batch in batched(indices, _TOGETHER if density.evaluate_many else 1):
+        for batch in batched(indices, _TOGETHER if density.evaluate_many else 1, strict=False):
             probed = []
             for index in batch:
                 at = density.at(simulation := self._job.simulate(index))
@@ -111,7 +111,7 @@ class CheckRunner:
                 found = density.evaluate_many([each.simulation for each in probed], points)
             else:
                 found = [each.at.evaluate(x) for each, x in zip(probed, points, strict=True)]
-            yield from map(partial(self._weigh, design), probed, found)
+            yield from map(partial(self._weigh, design), probed, found, strict=True)
 
     def _weigh(self, design: Design | None, probed: _Probed, values: Array) -> _Pair:
         index, simulation, at, offsets = probed

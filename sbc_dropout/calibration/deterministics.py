@@ -25,7 +25,7 @@ class Deterministics:
     @staticmethod
     def choose(
         signature: Signature | None, parameters: Mapping[str, Shape], variables: Sequence[str]
-    ) -> "Deterministics":
+    ) -> Deterministics:
         """None is known unless the truths are the model's own parameters."""
         is_own = signature and signature.shapes == parameters
         known = signature.deterministics if signature and is_own else {}

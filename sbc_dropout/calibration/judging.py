@@ -32,7 +32,7 @@ from sbc_dropout.stats.verdicts import choose_follow_ups, judge
 type _Columns = dict[str, Array]
 
 
-def judge_approaches(store: Store, manifest: Manifest) -> dict[str, "Judged"]:
+def judge_approaches(store: Store, manifest: Manifest) -> dict[str, Judged]:
     return judge_all(store, manifest, load_checks(store, manifest))
 
 
@@ -45,7 +45,7 @@ def load_checks(store: Store, manifest: Manifest) -> dict[str, DensityCheck]:
 
 
 class Judged(NamedTuple):
-    series: "_Series"
+    series: _Series
     reference: Reference | None
     judgement: Judgement
     diagnosis: Diagnosis

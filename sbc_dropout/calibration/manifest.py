@@ -4,8 +4,6 @@ These records are stored as JSON, field for field, so they are part of the store
 with a default may be absent from older stores.
 """
 
-from __future__ import annotations
-
 from pydantic import BaseModel, ConfigDict
 
 from sbc_dropout.core.errors import InputError, nearest

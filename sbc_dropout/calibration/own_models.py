@@ -126,5 +126,5 @@ def _datasets(source: object, folder: Path) -> list[Dataset]:
     pairs = cast(Iterable[Dataset], produce(source, folder) or ())
     try:
         return [as_dataset((dict(truth), dict(data))) for truth, data in pairs]
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise ValueError("it should be a list of (parameters, data), two mappings each.") from None

@@ -116,7 +116,7 @@ class Approach:
     expect: tuple[str, ...] = ()
     description: Description = field(default_factory=Description)
     follow_ups: tuple[int, ...] = ()  # further simulations for its reference to fit
-    timings: tuple["Approach", ...] = ()  # itself at other sizes and lengths
+    timings: tuple[Approach, ...] = ()  # itself at other sizes and lengths
     looks: tuple[int, ...] = ()  # if `simulations` was left out, the numbers that it may stop at
     own: Statement | None = None  # the model that it fits, if we can see that
     study: Statement | None = None  # the study's model
@@ -214,7 +214,7 @@ class Plan:
     def orders(self) -> list[Order]:
         return [_order(approach, range(approach.simulations)) for approach in self._workload]
 
-    def with_follow_ups(self, chosen: Mapping[str, Sequence[int]]) -> "Plan":
+    def with_follow_ups(self, chosen: Mapping[str, Sequence[int]]) -> Plan:
         """By label, further simulations to compare with the reference."""
         approaches = (
             replace(a, follow_ups=tuple(chosen.get(a.label, ()))) for a in self.approaches

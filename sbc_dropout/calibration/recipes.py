@@ -29,7 +29,7 @@ def write_recipes(folder: Path, plan: Plan) -> None:
 def read_recipe(folder: Path, key: str) -> Job:
     try:
         return pickle.loads((folder / RECIPES).read_bytes().removeprefix(_HEAD))[key]
-    except (FileNotFoundError, KeyError):
+    except FileNotFoundError, KeyError:
         raise InputError(f"{folder} holds no code for this approach. {_RUN_AGAIN}") from None
     except Exception as error:  # Another version wrote it, or it needs a missing module.
         raise InputError(f"{RECIPES} can't be read. {_RUN_AGAIN} ({describe(error)})") from None

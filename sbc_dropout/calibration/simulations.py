@@ -1,7 +1,5 @@
 """One simulation and its fit, as users and ArviZ take them."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass

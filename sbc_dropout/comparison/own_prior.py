@@ -31,7 +31,7 @@ class OwnPrior:
             if self._signature.potentials:
                 return merge_chains(self._sampled.draws)
             draws = [self._target.model.draw_prior(rng) for _ in range(_FORWARD_DRAWS)]
-        except (InputError, FailedDrawError, RuntimeError):  # nutpie's, or NotImplementedError
+        except InputError, FailedDrawError, RuntimeError:  # nutpie's, or NotImplementedError
             return {}
         return {name: np.array([draw[name] for draw in draws]) for name in draws[0]}
 

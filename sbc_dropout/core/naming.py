@@ -42,7 +42,7 @@ class Naming:
         ]
         return [f"{variable}[{','.join(map(str, index))}]" for index in itertools.product(*axes)]
 
-    def of(self, variables: Sequence[str]) -> "Naming":
+    def of(self, variables: Sequence[str]) -> Naming:
         dims = {name: self.dims[name] for name in variables if name in self.dims}
         used = {dim for each in dims.values() for dim in each}
         return Naming(dims, {dim: labels for dim, labels in self.coords.items() if dim in used})

@@ -4,8 +4,6 @@ A framework supplies the first two. An approach is a model under a sampler, and 
 truth.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, NamedTuple, Protocol

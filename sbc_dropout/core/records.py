@@ -95,7 +95,7 @@ class Posterior(NamedTuple):
     diverging: Array | None = None  # (chain, draw), from samplers that tell
 
     @staticmethod
-    def of_nuts(draws: Mapping[str, Array], diverging: Array) -> "Posterior":
+    def of_nuts(draws: Mapping[str, Array], diverging: Array) -> Posterior:
         return Posterior(draws, int(diverging.sum()), diverging=diverging.astype(bool))
 
 
@@ -118,7 +118,7 @@ class Fitter[Result](NamedTuple):
     @staticmethod
     def of_batches[Each](
         fit_many: Callable[[Sequence[Data], Sequence[int]], Sequence[Each]], batch: int
-    ) -> "Fitter[Each]":
+    ) -> Fitter[Each]:
         """A lone fit is a batch too, so that it rounds as it would among others."""
         return Fitter(lambda data, seed: fit_many([data], [seed])[0], fit_many, batch)
 
@@ -165,7 +165,7 @@ class LogEvidence(NamedTuple):
     withheld: str = ""  # why there is no value
     method: str = "bridge sampling"
 
-    def over(self, other: "LogEvidence") -> "LogEvidence":
+    def over(self, other: LogEvidence) -> LogEvidence:
         """The ratio of two integrals."""
         error = float(np.hypot(self.error, other.error))
         withheld = self.withheld or other.withheld

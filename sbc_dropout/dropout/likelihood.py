@@ -28,7 +28,7 @@ class Histogram(NamedTuple):
     people: Array
 
     @classmethod
-    def of(cls, answered: Array) -> "Histogram":
+    def of(cls, answered: Array) -> Histogram:
         people = np.bincount(answered)
         return cls(np.flatnonzero(people), people[people > 0])
 

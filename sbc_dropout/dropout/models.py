@@ -82,7 +82,7 @@ class Model:
         odds = (usual * np.exp(np.clip(values[name], -500, 500)) for name in shifts)
         return {f"hazard_{page}": x / (x + (1 - usual)) for page, x in enumerate(odds, 1)}
 
-    def as_weibull(self) -> "Model":
+    def as_weibull(self) -> Model:
         return replace(self, name="weibull")
 
     @property

@@ -38,7 +38,7 @@ def gather(
 def _check_counts(answered: ArrayLike, items: int) -> Array:
     try:
         counts = np.asarray(answered, dtype=float)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise InputError("`answered` should hold numbers: one count a person.") from None
     if counts.ndim != 1 or not counts.size:
         raise InputError(f"`answered` should hold one count a person, not shape {counts.shape}.")

@@ -117,7 +117,7 @@ class LiveCode:
     digest: str
 
     @staticmethod
-    def of(name: str, value: object) -> "LiveCode":
+    def of(name: str, value: object) -> LiveCode:
         nameless = pickling.dumps(value, placed=False)
         return LiveCode(name, pickling.dumps(value), hashlib.sha256(nameless).hexdigest())
 

@@ -40,7 +40,7 @@ class Task(NamedTuple):
     stored: Fit | None = None
 
     @classmethod
-    def of(cls, run: str, order: Order) -> "Task":
+    def of(cls, run: str, order: Order) -> Task:
         return cls(run, order.key, cloudpickle.dumps(order), order.timeout)
 
 
@@ -141,7 +141,7 @@ class Sandbox:
         try:
             limit = task.timeout and _PROBE_LIMIT * task.timeout
             return self._call(worker.repeat_fit, limit, task.key, stored)
-        except (TimeoutError, BrokenExecutor):
+        except TimeoutError, BrokenExecutor:
             self._kill()
             return Repeat.CHANGED
 

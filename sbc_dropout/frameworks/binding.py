@@ -1,7 +1,5 @@
 """How a study's data sets reach a model, so that it fits what was simulated."""
 
-from __future__ import annotations
-
 from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cached_property

@@ -37,7 +37,7 @@ def _compiler() -> dict[str, str]:
 
 
 @cache
-def compile_program(program: StanProgram) -> "Executable":
+def compile_program(program: StanProgram) -> Executable:
     """Once for all workers and later runs."""
     folder = cache_folder("stan", digest([program.text, cmdstanpy.cmdstan_version()])[:16])
     folder.mkdir(parents=True, exist_ok=True)

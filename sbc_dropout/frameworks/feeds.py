@@ -146,7 +146,7 @@ def _other_uses(model: Model, other: Model) -> tuple[bool, bool, tuple[str, ...]
         try:
             point = model.draw_joint(np.random.default_rng(0))
             ours = model.log_density(*point)
-        except (InputError, FailedDrawError, NotImplementedError):
+        except InputError, FailedDrawError, NotImplementedError:
             pass
     in_prior, in_likelihood = ~np.isclose(ours, other.log_density(*point), 1e-12, 0, equal_nan=True)
     containers = model.signature.containers.items()

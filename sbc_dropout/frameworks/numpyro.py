@@ -91,7 +91,7 @@ def _traceable(function: Function, arguments: Arguments) -> Arguments:
 
     try:
         jax.eval_shape(run, jax.random.key(0))
-    except (jax.errors.TracerArrayConversionError, AttributeError):
+    except jax.errors.TracerArrayConversionError, AttributeError:
         return {name: _on_device(value) for name, value in arguments.items()}
     return arguments
 
@@ -251,7 +251,7 @@ class NumpyroModel:
             point = self._typed(self.guess()), self.signature.observations
             try:
                 by_row = float(self._sum_out_by_row(*point).sum())
-            except (TypeError, ValueError, AssertionError):  # Its sites' shapes don't align.
+            except TypeError, ValueError, AssertionError:  # Its sites' shapes don't align.
                 return False
             return math.isclose(by_row, float(self._sum_out_jointly(*point)), rel_tol=1e-9)
 

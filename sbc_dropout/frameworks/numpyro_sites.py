@@ -91,7 +91,7 @@ def _have_one_density(one: Function, other: Function, arguments: Arguments) -> b
         values = {x: site["value"] for x, site in trace.items() if site.get("is_observed") is False}
         try:
             densities = [log_density(model, (), arguments, values)[0] for model in (one, other)]
-        except (TypeError, ValueError):  # The gaps are not whole terms.
+        except TypeError, ValueError:  # The gaps are not whole terms.
             return False
         if not np.isclose(densities[0], densities[1], rtol=1e-9):
             return False

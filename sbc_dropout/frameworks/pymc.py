@@ -1,7 +1,5 @@
 """A PyMC or Bambi model."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING

@@ -98,7 +98,7 @@ def _compile(
     def score(x: Array) -> Array:
         try:
             return function(x)
-        except (IndexError, ValueError):  # A step has left a discrete parameter's range.
+        except IndexError, ValueError:  # A step has left a discrete parameter's range.
             return np.full(values.type.shape, -np.inf)
 
     def evaluate(data: Data, points: Array) -> Array:

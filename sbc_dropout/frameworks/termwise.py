@@ -70,7 +70,9 @@ def on_accelerator(
     def evaluate(datasets: Sequence[Data], points: Sequence[Array]) -> list[Array]:
         padded = [np.resize(x, (math.ceil(len(x) / _PIECE), _PIECE, size)) for x in points]
         calls = [(piece, data) for own, data in zip(padded, datasets, strict=True) for piece in own]
-        found = (values for some in batched(calls, batch) for values in compiled()(some))
+        found = (
+            values for some in batched(calls, batch, strict=False) for values in compiled()(some)
+        )
         return [
             np.concatenate([next(found) for _ in own])[: len(x)]
             for own, x in zip(padded, points, strict=True)

@@ -68,7 +68,7 @@ def compile_batches[Run](
             for key in _make_keys(_spawn(seed, count))
         ]
         with in_precision():
-            return list(map(list, batched(compiled(calls), count)))
+            return list(map(list, batched(compiled(calls), count, strict=True)))
 
     return run_all
 

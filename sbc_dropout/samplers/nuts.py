@@ -65,7 +65,7 @@ def prepare(target: Target, settings: Settings, options: BatchedNutsOptions) -> 
         return retry(partial(make_attempt, partial(run(), data), target), seed, first, last)
 
     def fit_many(datasets: Sequence[Data], seeds: Sequence[int]) -> list[Posterior]:
-        return list(map(mended, datasets, seeds, run_many(datasets, seeds)))
+        return list(map(mended, datasets, seeds, run_many(datasets, seeds), strict=True))
 
     if options.batch:
         return Fitter.of_batches(fit_many, options.batch)

@@ -148,7 +148,11 @@ def prepare_sampler(
         return target.finish(posterior) if target.finish else posterior
 
     def fit_many(datasets: Sequence[Data], seeds: Sequence[int]) -> list[Posterior]:
-        made = own.fit_many(datasets, seeds) if own.fit_many else map(own.fit, datasets, seeds)
+        made = (
+            own.fit_many(datasets, seeds)
+            if own.fit_many
+            else map(own.fit, datasets, seeds, strict=True)
+        )
         return list(map(finish, made))
 
     return Fitter.of_batches(fit_many, own.batch)._replace(conditions=_conditions(target))

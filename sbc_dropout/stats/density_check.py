@@ -113,7 +113,7 @@ class _Scale(NamedTuple):
     inexactness: float
 
     @staticmethod
-    def of(tallies: Sequence[Tally]) -> "_Scale":
+    def of(tallies: Sequence[Tally]) -> _Scale:
         count, total, squares, sizes = np.moveaxis(np.sum([x.sums for x in tallies], 0), -1, 0)
         count = np.maximum(count, 1)
         # A rare large value may not have been met yet, so one is added.

@@ -30,7 +30,16 @@ def typical_ess(evidence: Evidence) -> Array:
 def estimates_as_covariates(evidence: Evidence, ess: Array) -> list[regions.Covariate]:
     c = evidence.columns
     errors = 1.25 * c["sd"] / np.sqrt(ess[:, None])
-    return list(map(regions.estimate_as_covariate, evidence.names, c["median"], c["mean"], errors))
+    return list(
+        map(
+            regions.estimate_as_covariate,
+            evidence.names,
+            c["median"],
+            c["mean"],
+            errors,
+            strict=True,
+        )
+    )
 
 
 def run_tests(

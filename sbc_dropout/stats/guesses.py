@@ -60,7 +60,7 @@ class _Scale:
     spread: Array
 
     @staticmethod
-    def of(rows: Array) -> "_Scale":
+    def of(rows: Array) -> _Scale:
         low, centre, high = np.quantile(np.nan_to_num(rows), (0.1, 0.5, 0.9), axis=0)
         return _Scale(centre, np.where(high > low, (high - low) / 2.5, 1.0))
 

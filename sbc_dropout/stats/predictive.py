@@ -23,7 +23,7 @@ class Check(NamedTuple):
         return {"check": np.array(numbers), "expected": self.expected}
 
     @classmethod
-    def from_arrays(cls, arrays: Values) -> "Check":
+    def from_arrays(cls, arrays: Values) -> Check:
         p_value, freedom, misplaced, by_chance = arrays["check"].tolist()
         return cls(p_value, freedom, misplaced, by_chance, arrays["expected"])
 

@@ -60,7 +60,7 @@ def score(
     rhat, ess_bulk, ess_folded = diagnose(draws)
     ess_bulk = np.minimum(ess_bulk, most_effective)
     ess_folded = np.minimum(ess_folded, most_effective)
-    thinned = list(map(thin, draws, np.fmin(ess_bulk, ess_folded)))
+    thinned = list(map(thin, draws, np.fmin(ess_bulk, ess_folded), strict=True))
     less, equal, count = count_ranks(truths, thinned)
     uniform = rng.random(len(draws))
     column = truths[:, None]
@@ -90,4 +90,6 @@ def _isolation(truths: Array, thinned: Sequence[Array]) -> Array:
 def complete_scores(scores: Array, draws: Array) -> Array:
     """Scores of store format 1, which end at `ess_folded`, with the rest from the stored draws."""
     ess = np.fmin(scores[:, ESS_BULK], scores[:, ESS_FOLDED])
-    return np.column_stack([scores, _isolation(scores[:, 0], list(map(thin, draws, ess)))])
+    return np.column_stack(
+        [scores, _isolation(scores[:, 0], list(map(thin, draws, ess, strict=True)))]
+    )

@@ -27,7 +27,7 @@ class Ladders(NamedTuple):
     direction: Array  # (step): which it belongs to
 
     @staticmethod
-    def of(directions: Array, lengths: Array, whole: Array) -> "Ladders":
+    def of(directions: Array, lengths: Array, whole: Array) -> Ladders:
         """`lengths` (simulation, direction) suit the pilot. `whole` marks integer directions."""
         low, high = np.log(np.quantile(lengths, (0.1, 0.9), axis=0))
         counts = np.clip(np.ceil((high - low) / np.log(_RUNG)), 1, _MOST_RUNGS).astype(int)

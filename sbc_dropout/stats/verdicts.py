@@ -115,7 +115,7 @@ def choose_follow_ups(evidence: Evidence, paired_count: int) -> list[int]:
         return []
     z, ess = uniformity.normal_scores(evidence.columns["pit"]), typical_ess(evidence)
     covariates = estimates_as_covariates(evidence, ess)
-    findings = list(map(regions.scan_shift, z, covariates, ess))
+    findings = list(map(regions.scan_shift, z, covariates, ess, strict=True))
     worst = int(np.argmin([finding.p_value for finding in findings]))
     p_value, region, _ = findings[worst]
     if region is None or p_value > _SUSPICIOUS:
@@ -184,7 +184,7 @@ def _share_left_out(reference: Reference | None) -> float:
 def _has_outliers(evidence: Evidence, reference: Reference | None) -> bool:
     """A gross miss, or a pair that is far apart: too little to flag, but too much to vouch for."""
     c = evidence.columns
-    p_values = map(misses.quantity_p_value, c["gap"], c["gap_is_truth"], c["max_rank"])
+    p_values = map(misses.quantity_p_value, c["gap"], c["gap_is_truth"], c["max_rank"], strict=True)
     if min(p_values) < _UNEXPLAINED_MISS:
         return True
     if reference is None or reference.pairs.empty:

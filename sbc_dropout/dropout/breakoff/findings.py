@@ -33,7 +33,7 @@ class Interval(NamedTuple):
     high: float
 
     @staticmethod
-    def around(centre: float, draws: Array) -> "Interval":
+    def around(centre: float, draws: Array) -> Interval:
         low, high = np.quantile(draws, (0.05, 0.95))
         return Interval(float(centre), float(min(low, centre)), float(max(high, centre)))
 
@@ -46,7 +46,7 @@ class Share(NamedTuple):
     draws: Array
 
     @staticmethod
-    def of(hits: Array, count: int, seed: int) -> "Share":
+    def of(hits: Array, count: int, seed: int) -> Share:
         """`hits` has an entry for each of the model's draws, or a single one."""
         each = np.resize(hits, _SHARE_DRAWS).clip(0, count)
         draws = np.random.default_rng(seed).beta(each + 0.5, count - each + 0.5)
@@ -56,7 +56,7 @@ class Share(NamedTuple):
     def interval(self) -> Interval:
         return Interval.around(self.hits / self.people if self.people else np.nan, self.draws)
 
-    def less(self, other: "Share") -> Interval:
+    def less(self, other: Share) -> Interval:
         return Interval.around(self.interval.mean - other.interval.mean, self.draws - other.draws)
 
 

@@ -21,7 +21,7 @@ class Mixture(NamedTuple):
     heights: Array  # weight ÷ volume, relative to the highest
 
     @classmethod
-    def of(cls, centres: Array, axes: Array, weights: Array) -> "Mixture":
+    def of(cls, centres: Array, axes: Array, weights: Array) -> Mixture:
         inverses = np.linalg.inv(axes)
         log_heights = np.log(weights) - np.linalg.slogdet(axes).logabsdet
         return cls(

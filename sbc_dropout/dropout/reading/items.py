@@ -35,7 +35,7 @@ class Items(NamedTuple):
     listed: Array  # by item: its place in the user's list of patterns
     firsts: Array  # by item: its first column in the table
 
-    def take(self, order: Array) -> "Items":
+    def take(self, order: Array) -> Items:
         by_item = (x[order] for x in self[2:])
         return Items([self.names[k] for k in order], self.answers[:, order], *by_item)
 

@@ -127,7 +127,7 @@ class BreakoffResults(ShownAsTable):
     def parameters(self) -> pd.DataFrame:
         return pd.concat({NAME: self.breakoff.parameters}, names=["model"])
 
-    def to_datatree(self, model: str | None = None) -> "xr.DataTree":
+    def to_datatree(self, model: str | None = None) -> xr.DataTree:
         from arviz_base import from_dict
 
         return from_dict({"posterior": self.breakoff.draws})

@@ -23,7 +23,7 @@ class Problem(NamedTuple):
     rng: np.random.Generator
 
     @classmethod
-    def of(cls, model: Model, data: Data, seed: int, chains: int) -> "Problem":
+    def of(cls, model: Model, data: Data, seed: int, chains: int) -> Problem:
         rng = np.random.default_rng(seed)
         histogram = Histogram.of(data["answered"])
         target = make_target(model, histogram)

@@ -58,7 +58,7 @@ def make_fitter(
         return run or nuts()(problem)
 
     def fit_many(datasets: Sequence[Data], seeds: Sequence[int]) -> list[Posterior]:
-        problems = list(map(set_up, datasets, seeds))
+        problems = list(map(set_up, datasets, seeds, strict=True))
         easy = {
             k: propose_near_mode(x, lengths) for k, x in enumerate(problems) if x.landscape.easy
         }
