@@ -68,14 +68,16 @@ if __name__ == "__main__":
 """
 
 
-def test_pools_and_cached_functions_work_from_a_script_and_from_a_file(tmp_path):
-    (tmp_path / "script.py").write_text(ADAPTERS + SCRIPT)
-    done = subprocess.run(
-        [sys.executable, "script.py"], cwd=tmp_path, capture_output=True, text=True
-    )
+def assert_script_fits(script, count, folder):
+    (folder / "script.py").write_text(script)
+    done = subprocess.run([sys.executable, "script.py"], cwd=folder, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     fits = json.loads(done.stdout)
-    assert list(fits["status"].values()) == ["ok"] * 6, fits["error"]
+    assert list(fits["status"].values()) == ["ok"] * count, fits["error"]
+
+
+def test_pools_and_cached_functions_work_from_a_script_and_from_a_file(tmp_path):
+    assert_script_fits(ADAPTERS + SCRIPT, 6, tmp_path)
 
 
 def pm_sample_on_two_cores(data, *, seed):
@@ -220,3 +222,42 @@ def test_every_worker_orders_a_set_alike(tmp_path, without_pages, monkeypatch):
     settings = small_experiment() | {"approaches": {"mine": {"adapter": hashed}}}
     runs = [run_experiment(settings, tmp_path / name) for name in "ab"]
     assert len({error for run in runs for error in run.fits["error"]}) == 1
+
+
+ANNOTATED = """
+import dataclasses, typing
+import numpy as np, numpyro, numpyro.distributions as dist
+
+if typing.TYPE_CHECKING:
+    from numpy.typing import ArrayLike
+
+@dataclasses.dataclass
+class Prior:
+    sd: ArrayLike
+
+    def draw(self, rng) -> ArrayLike:
+        return rng.normal(0, self.sd)
+
+def model(y: ArrayLike = np.zeros(1)) -> None:
+    numpyro.sample("y", dist.Normal(numpyro.sample("mean", dist.Normal())), obs=y)
+
+def generator(seed: int) -> dict[str, ArrayLike]:
+    rng = np.random.default_rng(seed)
+    mean = Prior(1.0).draw(rng)
+    return {"mean": mean}, {"y": rng.normal(mean, 1, 1)}
+
+def fit(data: dict[str, ArrayLike], *, seed: int):
+    rng = np.random.default_rng(seed)
+    return {"mean": data["y"] / 2 + np.sqrt(0.5) * rng.normal(size=(2, 200))}
+
+if __name__ == "__main__":
+    import sbc_dropout
+    approaches = {"script": {"adapter": fit}, "file": {"adapter": "script.py:fit"}}
+    settings = {"simulations": 1, "reference": 0, "density_check": 0, "workers": 1}
+    results = sbc_dropout.calibrate(model, generator=generator, approaches=approaches, **settings)
+    print(results.fits[["status", "error"]].to_json())
+"""
+
+
+def test_annotations_may_name_what_only_a_type_checker_imports(tmp_path):
+    assert_script_fits(ANNOTATED, 2, tmp_path)

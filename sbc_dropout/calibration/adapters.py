@@ -1,13 +1,13 @@
 """The three kinds of thing that an approach can run, and the automatic reference."""
 
 import copy
-import inspect
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 from sbc_dropout.calibration.manifest import AUTOMATIC
 from sbc_dropout.calibration.sharing import shared_target
+from sbc_dropout.core.calls import call_signature
 from sbc_dropout.core.errors import InputError
 from sbc_dropout.core.protocols import Study
 from sbc_dropout.core.records import Data, Fitter, OwnRanks, Posterior, Settings, Values
@@ -85,7 +85,7 @@ class UserFunction:
         lengths = {"chains": settings.chains, "warmup": settings.warmup, "draws": settings.draws}
         options = {name: n for name, n in lengths.items() if n is not None} | {**settings.options}
         try:
-            inspect.signature(function).bind({}, seed=0, **options)
+            call_signature(function).bind({}, seed=0, **options)
         except TypeError as error:
             call = ", ".join(f"{name}=…" for name in ("seed", *options))
             raise InputError(f"{self.name} can't be called as fit(data, {call}): {error}") from None

@@ -7,12 +7,12 @@ import contextlib
 import pickle
 from collections.abc import Callable, Iterator
 
-import cloudpickle
 from loky import ProcessPoolExecutor
 
 from sbc_dropout.calibration.plan import Job
 from sbc_dropout.core.records import Simulation
 from sbc_dropout.core.threads import WORKER_ENVIRONMENT
+from sbc_dropout.engine import pickling
 
 type Simulate = Callable[[Job, int], Simulation]
 _jobs: dict[str, Job] = {}
@@ -30,7 +30,7 @@ def simulating_apart() -> Iterator[Simulate]:
     with ProcessPoolExecutor(1, env=WORKER_ENVIRONMENT) as pool:
 
         def simulate(job: Job, index: int) -> Simulation:
-            pickled = None if job.key in sent else cloudpickle.dumps(job)
+            pickled = None if job.key in sent else pickling.dumps(job)
             sent.add(job.key)
             return pool.submit(_simulate, job.key, pickled, index).result()
 

@@ -12,6 +12,7 @@ import cloudpickle
 
 from sbc_dropout.calibration.plan import Job, Plan
 from sbc_dropout.core.errors import InputError, describe
+from sbc_dropout.engine import pickling
 from sbc_dropout.engine.code import FileCode, StanCode, user_code
 from sbc_dropout.engine.folder import SIGNATURE, replacing
 from sbc_dropout.report.files import RECIPES
@@ -23,7 +24,7 @@ _RUN_AGAIN = "Run the calibration again, which reuses its fits, and then replay.
 def write_recipes(folder: Path, plan: Plan) -> None:
     jobs = {approach.job.key: approach.job for approach in plan.approaches}
     with replacing(folder / RECIPES) as draft:
-        draft.write_bytes(_HEAD + cloudpickle.dumps(jobs))
+        draft.write_bytes(_HEAD + pickling.dumps(jobs))
 
 
 def read_recipe(folder: Path, key: str) -> Job:

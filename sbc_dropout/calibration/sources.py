@@ -1,10 +1,10 @@
 """Parameters and data that the user supplies, in place of the model's own forward draws."""
 
-import inspect
 from collections.abc import Mapping
 
 import numpy as np
 
+from sbc_dropout.core.calls import call_signature
 from sbc_dropout.core.errors import InputError
 from sbc_dropout.core.protocols import Signature
 from sbc_dropout.core.records import Data, StanProgram, Values, as_column
@@ -30,7 +30,7 @@ def generate(generator: object, table: Data, signature: Signature | None, seed: 
         truth = {name: value for name, value in drawn.items() if name not in inputs}
         return truth, {name: value for name, value in drawn.items() if name in inputs}
     assert callable(generator)
-    takes = inspect.signature(generator).parameters
+    takes = call_signature(generator).parameters
     return as_dataset(generator(seed=seed) if "seed" in takes else generator(seed))
 
 

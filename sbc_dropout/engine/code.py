@@ -46,7 +46,7 @@ def digest(value: object) -> str:
         if hasattr(other, "tolist"):  # An array's pickle also tells how it lies in memory.
             kind = repr(other.dtype) if is_categorical(other) else str(other.dtype)
             return kind, other.tolist()
-        return hashlib.sha256(cloudpickle.dumps(other)).hexdigest()
+        return hashlib.sha256(pickling.dumps(other, placed=False)).hexdigest()
 
     return hashlib.sha256(json.dumps(value, sort_keys=True, default=encode).encode()).hexdigest()
 

@@ -1,5 +1,6 @@
 """Users' functions on their way to a worker, and from there to processes of their own."""
 
+import annotationlib
 import contextlib
 import functools
 import io
@@ -27,6 +28,10 @@ class _Pickler(cloudpickle.Pickler):
         """A cached function pickles by name, which a worker can't find in a script or notebook."""
         if isinstance(value, _CACHED_FUNCTION) and _travels_whole(value.__module__):
             return _cache_again, (value.__wrapped__, value.cache_parameters())
+        if isinstance(value, annotationlib.ForwardRef):  # As in a dataclass's fields.
+            return str, (value.__forward_arg__,)
+        if isinstance(value, types.FunctionType):
+            _quote_unknown_annotations(value)
         return super().reducer_override(value)
 
 
@@ -36,6 +41,15 @@ class _PlacedPickler(_Pickler):
         if isinstance(value, types.CodeType):
             return marshal.loads, (marshal.dumps(value),)
         return super().reducer_override(value)
+
+
+def _quote_unknown_annotations(function: types.FunctionType) -> None:
+    """cloudpickle evaluates annotations, which may name what only a type checker imports."""
+    try:
+        annotationlib.get_annotations(function)
+    except NameError:
+        as_text = annotationlib.Format.STRING
+        function.__annotations__ = annotationlib.get_annotations(function, format=as_text)
 
 
 def _travels_whole(module: str) -> bool:

@@ -16,12 +16,11 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import BrokenExecutor
 from typing import NamedTuple
 
-import cloudpickle
 from loky import ProcessPoolExecutor
 
 from sbc_dropout.core.errors import SetupError
 from sbc_dropout.core.threads import COLLECT_EVERY, WORKER_ENVIRONMENT
-from sbc_dropout.engine import reaper, worker
+from sbc_dropout.engine import pickling, reaper, worker
 from sbc_dropout.engine.fit import FailedFit, Fit, timed_out
 from sbc_dropout.engine.orders import Order, Repeat
 from sbc_dropout.engine.pickling import allow_multiprocessing
@@ -41,7 +40,7 @@ class Task(NamedTuple):
 
     @classmethod
     def of(cls, run: str, order: Order) -> Task:
-        return cls(run, order.key, cloudpickle.dumps(order), order.timeout)
+        return cls(run, order.key, pickling.dumps(order), order.timeout)
 
 
 class Outcome(NamedTuple):

@@ -1,6 +1,5 @@
 """A user's model, seen in the same way whatever its framework."""
 
-import inspect
 import math
 import sys
 from collections.abc import Callable, Collection
@@ -8,6 +7,7 @@ from typing import Any, NamedTuple, TypeGuard
 
 import numpy as np
 
+from sbc_dropout.core.calls import call_signature
 from sbc_dropout.core.errors import InputError, nearest
 from sbc_dropout.core.protocols import Model
 from sbc_dropout.core.records import Data, StanProgram, plain
@@ -124,14 +124,14 @@ def _named_columns(function: Callable[..., object], table: Data) -> dict[str, st
     folded = {name.casefold(): name for name in table}
     return {
         name: name if name in table else folded[name.casefold()]
-        for name in inspect.signature(function).parameters
+        for name in call_signature(function).parameters
         if name.casefold() in folded
     }
 
 
 def taken_columns(function: Callable[..., object], table: Data) -> list[str]:
     named = _named_columns(function, table)
-    others = inspect.signature(function).parameters.keys() - named.keys()
+    others = call_signature(function).parameters.keys() - named.keys()
     return list(table if others & set(WHOLE_TABLE) else named.values())
 
 
@@ -140,7 +140,7 @@ def _arguments(function: Callable[..., object], table: Data) -> dict[str, object
 
     named = _named_columns(function, table)
     arguments: dict[str, object] = {}
-    for name, parameter in inspect.signature(function).parameters.items():
+    for name, parameter in call_signature(function).parameters.items():
         if name in named:
             arguments[name] = plain(table[named[name]])
         elif name in WHOLE_TABLE:

@@ -1,6 +1,5 @@
 """A NumPyro model function."""
 
-import inspect
 import math
 from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import cached_property
@@ -13,6 +12,7 @@ import numpyro.distributions as dist
 from jax.flatten_util import ravel_pytree
 from numpyro import handlers, infer
 
+from sbc_dropout.core.calls import call_signature
 from sbc_dropout.core.errors import FailedDrawError
 from sbc_dropout.core.protocols import (
     KEPT,
@@ -124,7 +124,7 @@ class NumpyroModel:
     ) -> None:
         """Data under an outcome's name are that site's value, and leave the argument of the same
         name as it is, unless the name is among `as_arguments`."""
-        takes = inspect.signature(function).parameters
+        takes = call_signature(function).parameters
         self._arguments = dict(_traceable(function, arguments))
         self._function, moving = make_ordinary(function, self._arguments)
         trace = guess_trace(self._function, self._arguments)
