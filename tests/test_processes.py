@@ -49,8 +49,8 @@ def fit(data, *, seed, way):
             chains = pool.map(scaled_chain, seeds)
     elif way == "spawn":
         context = multiprocessing.get_context("spawn")
-        with concurrent.futures.ProcessPoolExecutor(1, context) as pool:
-            chains = list(pool.map(chain, seeds))
+        with concurrent.futures.ProcessPoolExecutor(1, context, remember, (0.5,)) as pool:
+            chains = list(pool.map(scaled_chain, seeds))
     else:
         chains = joblib.Parallel(2)(joblib.delayed(uniform_chain)(each) for each in seeds)
     return dict(zip(NAMES, np.stack(chains, axis=1)))

@@ -1,7 +1,6 @@
 """Users' functions on their way to a worker, and from there to processes of their own."""
 
 import annotationlib
-import contextlib
 import functools
 import io
 import marshal
@@ -112,17 +111,33 @@ def share(values: Iterable[object]) -> None:
 
 
 @functools.cache
+def _can_copy(token: str) -> bool:
+    try:
+        dumps(_shared[token])
+    except TypeError, pickle.PicklingError:  # A forked process needs no copy.
+        return False
+    return True
+
+
+@functools.cache
+def _copy_together(tokens: tuple[str, ...]) -> bytes:
+    return dumps({token: _shared[token] for token in tokens})
+
+
 def _copy_of(token: str) -> bytes | None:
-    with contextlib.suppress(TypeError, pickle.PicklingError):  # A forked process needs no copy.
-        return dumps(_shared[token])
-    return None
+    """A module's functions go in one piece, so that they see the globals that each other set."""
+    if not _can_copy(token):
+        return None
+    module = _shared[token].__module__
+    fellows = [each for each, value in _shared.items() if value.__module__ == module]
+    return _copy_together(tuple(filter(_can_copy, fellows)))
 
 
 def _find_shared(token: str, copy: bytes | None) -> object:
     """A forked process has the very function, with its globals. Any other gets a copy."""
     if token not in _shared and copy is None:
         raise pickle.UnpicklingError("a function that can't be pickled was sent to a new process")
-    return _shared[token] if token in _shared else loads(copy)
+    return _shared[token] if token in _shared else loads(copy)[token]
 
 
 def _reduce_shared(_: ForkingPickler, value: object) -> object:
