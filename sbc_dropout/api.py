@@ -1,5 +1,7 @@
 """The public functions. Each names its settings and hands them to `jobs`."""
 
+from __future__ import annotations  # or `inspect.signature` would fail on the lazy imports
+
 import os
 import shutil
 import tempfile

@@ -1,5 +1,7 @@
 """What the density check finds, for users."""
 
+from __future__ import annotations  # or `inspect.signature` would fail on the lazy imports
+
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING

@@ -1,5 +1,7 @@
 """What a calibration finds."""
 
+from __future__ import annotations  # or `inspect.signature` would fail on the lazy imports
+
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass

@@ -1,5 +1,7 @@
 """One simulation and its fit, as users and ArviZ take them."""
 
+from __future__ import annotations  # or `inspect.signature` would fail on the lazy imports
+
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass

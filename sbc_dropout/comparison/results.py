@@ -1,5 +1,7 @@
 """What a comparison of models finds."""
 
+from __future__ import annotations  # or `inspect.signature` would fail on the lazy imports
+
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path

@@ -1,5 +1,7 @@
 """What an analysis finds."""
 
+from __future__ import annotations  # or `inspect.signature` would fail on the lazy imports
+
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
