@@ -23,6 +23,10 @@ from sbc_dropout.engine.sandbox import (
     run_task,
 )
 
+_NOISY_LOGGERS = (
+    *("distributed.client", "distributed.batched", "distributed.core"),
+    *("tornado", "tornado.application"),  # Dask gives the second a level of its own.
+)
 _PATIENCE = 60  # seconds for a cluster to replace its last worker
 _NOTHING_LOST = "Finished fits are stored: run the same command again to go on."
 
@@ -149,7 +153,7 @@ def _connect(address: str) -> Iterator[object]:
     except ImportError:
         raise InputError("--scheduler needs Dask: pip install 'sbc-dropout[dask]'") from None
     # A lost scheduler gets our one sentence, not a traceback for each task.
-    for name in ("distributed.client", "distributed.batched", "distributed.core", "tornado"):
+    for name in _NOISY_LOGGERS:
         logging.getLogger(name).setLevel(logging.CRITICAL)
     try:
         client = Client(address, timeout=10, set_as_default=False)
