@@ -64,7 +64,10 @@ def full_cost(results: Results, approach: ApproachResults) -> FullCost | None:
         f"By extrapolation from {small.size:,} and {large.size:,} people, {EFFECTIVE_DRAWS} "
         f"effective draws on all {size:,} would take {bound} {duration(found.seconds)}."
     )
-    basis += f" Between those two sizes, the cost grew as people to the power {found.exponent:.1f}."
+    basis += (
+        f" From {small.size:,} to {large.size:,}, the cost grew as people to the power "
+        f"{found.exponent:.1f}."
+    )
     if found.lower_bound:
         basis += " Its chains mixed too little to measure, so an ESS flatters it."
     return FullCost(found.seconds, found.lower_bound, sentence, basis)

@@ -262,6 +262,8 @@ def remarks(results: Results, approach: ApproachResults) -> list[str]:
             f"{summary.pairs:,} fits were compared with {reference}"
             f"{left if summary.pairs_left_out else ''}."
         )
+    if entry.follow_ups:
+        said.append(f"So were {len(entry.follow_ups)} more, from where its ranks looked worst.")
     if approach.check and not approach.check.flagged:
         said.append(approach.check.sentence)
     if entry.looks:
@@ -271,8 +273,6 @@ def remarks(results: Results, approach: ApproachResults) -> list[str]:
             if entry.simulations == cap
             else f"It stopped once its verdict was sure, short of its cap of {cap:,} simulations."
         )
-    if entry.follow_ups:
-        said.append(f"So were {len(entry.follow_ups)} more, from where its ranks looked worst.")
     if summary.rejected:
         said.append(
             f"{summary.rejected:,} data sets overflowed or failed `keep`, and were redrawn."
