@@ -24,8 +24,11 @@ from sbc_dropout.engine.sandbox import (
 )
 
 _NOISY_LOGGERS = (
-    *("distributed.client", "distributed.batched", "distributed.core"),
-    *("tornado", "tornado.application"),  # Dask gives the second a level of its own.
+    "distributed.client",
+    "distributed.batched",
+    "distributed.core",
+    "tornado",
+    "tornado.application",  # Dask gives the second a level of its own.
 )
 _PATIENCE = 60  # seconds for a cluster to replace its last worker
 _NOTHING_LOST = "Finished fits are stored: run the same command again to go on."
